@@ -1,0 +1,16 @@
+# The extension. In a build tree it lands in python/pumice beside links to the sources, ready for PYTHONPATH.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+Python_add_library(_native MODULE src/python/module.c src/python/tensors.c)
+target_compile_definitions(_native PRIVATE Py_LIMITED_API=0x030B0000)
+target_link_libraries(_native PRIVATE pumice)
+set_target_properties(_native PROPERTIES SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY python/pumice)
+
+if(NOT SKBUILD)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/python/pumice)
+  file(GLOB modules CONFIGURE_DEPENDS src/python/pumice/*.py)
+  foreach(module ${modules})
+    cmake_path(GET module FILENAME name)
+    file(CREATE_LINK ${module} ${PROJECT_BINARY_DIR}/python/pumice/${name} SYMBOLIC)
+  endforeach()
+  file(CREATE_LINK ../../bin ${PROJECT_BINARY_DIR}/python/pumice/bin SYMBOLIC)
+endif()

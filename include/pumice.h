@@ -1,0 +1,182 @@
+/* pumice: eigenproblems on the CPU and the GPU. SPDX-License-Identifier: BSD-3-Clause */
+#ifndef PUMICE_H
+#define PUMICE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define PUMICE_VERSION "0.1.0"
+#define PUMICE_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Statuses ---- */
+
+typedef enum {
+    PUMICE_OK = 0,
+    /* Failures of one matrix: its outputs are NaN and the rest of the batch is right. */
+    PUMICE_NOT_FINITE = 1,
+    PUMICE_NO_CONVERGENCE = 2,
+    PUMICE_OVERFLOW = 3,
+    /* Failures of the whole call. */
+    PUMICE_BAD_ARGUMENT = -1,
+    PUMICE_BAD_TYPE = -2,
+    PUMICE_NOT_SUPPORTED = -3,
+    PUMICE_OUT_OF_MEMORY = -4,
+    PUMICE_DEVICE_ERROR = -5,
+    PUMICE_CANCELLED = -6
+} pumice_status;
+
+PUMICE_API const char *pumice_status_text(pumice_status status);
+
+/* ---- Views ---- */
+
+typedef enum {
+    PUMICE_FLOAT32,
+    PUMICE_FLOAT64,
+    PUMICE_COMPLEX64,
+    PUMICE_COMPLEX128,
+    PUMICE_INT32 /* statuses only */
+} pumice_type;
+
+PUMICE_API size_t pumice_type_size(pumice_type type);
+PUMICE_API const char *pumice_type_name(pumice_type type);
+/* The complex type of the same precision. */
+PUMICE_API pumice_type pumice_complex_type(pumice_type type);
+
+/* Where data lives or work runs. */
+typedef int32_t pumice_device;
+#define PUMICE_CPU 0
+#define PUMICE_CUDA(ordinal) (1 + (ordinal))
+
+/* A batch of matrices: entry (i, j) of member b is data[b * batch_stride + i * row_stride + j * column_stride].
+ * Strides count elements and may be negative, or zero in an input. A vector is a matrix of one column. */
+typedef struct {
+    void *data;
+    pumice_type type;
+    pumice_device location;
+    int64_t rows, columns, batch;
+    int64_t row_stride, column_stride, batch_stride;
+} pumice_matrix;
+
+/* Views of gapless host memory. Set `location` afterwards for memory on a GPU. */
+PUMICE_API pumice_matrix pumice_row_major(void *data, pumice_type type, int64_t rows, int64_t columns, int64_t batch);
+PUMICE_API pumice_matrix pumice_column_major(void *data, pumice_type type, int64_t rows, int64_t columns,
+                                             int64_t batch);
+/* Members first .. first + count - 1 of a batch. */
+PUMICE_API pumice_matrix pumice_members(pumice_matrix a, int64_t first, int64_t count);
+/* Stands for an output that is not wanted. */
+PUMICE_API pumice_matrix pumice_none(void);
+
+/* ---- Contexts ---- */
+
+/* A device, a stream and an allocator. A context serves one thread at a time. */
+typedef struct pumice_context pumice_context;
+
+/* On failure *ctx still holds the message (it is NULL only when memory ran out) and must be destroyed. */
+PUMICE_API pumice_status pumice_context_create(pumice_context **ctx, pumice_device device);
+PUMICE_API void pumice_context_destroy(pumice_context *ctx);
+
+/* A sentence about the last call that failed. */
+PUMICE_API const char *pumice_context_error(const pumice_context *ctx);
+/* The batch index behind the last call's positive status. */
+PUMICE_API int64_t pumice_context_failed_member(const pumice_context *ctx);
+
+/* The cudaStream_t on which GPU work is queued; at first NULL, the default stream. */
+PUMICE_API void pumice_context_set_stream(pumice_context *ctx, void *stream);
+/* Waits for the work that the context has queued. */
+PUMICE_API pumice_status pumice_context_wait(pumice_context *ctx);
+
+/* Gives workspace aligned to 64 bytes, or NULL. GPU memory is released while work that uses it is still queued on
+ * `stream`, so the allocator must be ordered by that stream. */
+typedef struct {
+    void *(*allocate)(void *user, size_t bytes, pumice_device device, void *stream);
+    void (*release)(void *user, void *memory, pumice_device device, void *stream);
+    void *user;
+} pumice_allocator;
+
+/* NULL restores the built-in allocator. */
+PUMICE_API void pumice_context_set_allocator(pumice_context *ctx, const pumice_allocator *allocator);
+
+/* Called on the caller's thread between the chunks of a batch; a nonzero result cancels the call. */
+typedef int (*pumice_progress)(void *user, double fraction_done);
+PUMICE_API void pumice_context_set_progress(pumice_context *ctx, pumice_progress progress, void *user);
+
+/* Overrides a crossover or block size, for tests and benchmarks. A NULL name restores them all. */
+PUMICE_API pumice_status pumice_context_tune(pumice_context *ctx, const char *name, int64_t value);
+
+/* ---- Memory, for programs that have no CUDA code of their own ---- */
+
+/* Gapless row-major storage on the context's device, which may outlive the context. */
+PUMICE_API pumice_status pumice_allocate(pumice_context *ctx, pumice_type type, int64_t rows, int64_t columns,
+                                         int64_t batch, pumice_matrix *matrix);
+PUMICE_API void pumice_free(pumice_matrix matrix);
+/* Copies between any two layouts and locations. */
+PUMICE_API pumice_status pumice_copy(pumice_context *ctx, pumice_matrix from, pumice_matrix to);
+
+/* ---- Devices and libraries ---- */
+
+typedef struct {
+    char name[256];
+    char library[512]; /* the BLAS and LAPACK, or cuBLAS, that was loaded; else why none was */
+    int has_library;
+    int processors; /* threads or multiprocessors */
+    int64_t memory_bytes;
+} pumice_description;
+
+PUMICE_API int pumice_gpu_count(void);
+PUMICE_API pumice_status pumice_describe(pumice_context *ctx, pumice_description *description);
+
+/* CPU threads for the whole process. Zero restores the default: PUMICE_NUM_THREADS, else OpenMP's. */
+PUMICE_API void pumice_set_threads(int count);
+PUMICE_API int pumice_get_threads(void);
+
+/* Names the shared library that gives BLAS and LAPACK, before the first call that needs one. PUMICE_BLAS overrides it.
+ */
+PUMICE_API pumice_status pumice_use_blas(const char *path);
+
+/* ---- Routines ----
+ *
+ * They run on the context's device; operands that live elsewhere are copied there and back. `info` gets one
+ * pumice_status for each matrix, lives with the first output, and is valid once the stream has run. With `info` NULL
+ * the call waits and returns the first failure. NULL options mean the defaults. */
+
+typedef enum {
+    PUMICE_BALANCE_AUTO,    /* permute and scale, then check the result against the matrix as given */
+    PUMICE_BALANCE_PERMUTE, /* only isolate the eigenvalues that a permutation exposes */
+    PUMICE_BALANCE_NONE
+} pumice_balance;
+
+typedef struct {
+    pumice_balance balance;
+    pumice_matrix left; /* if set, gets the left eigenvectors: left^H A = diag(w) left^H */
+} pumice_eig_options;
+
+/* A v = v diag(w). For n x n members of `a`, w is n x 1 and v is n x n or pumice_none(); both are complex. */
+PUMICE_API pumice_status pumice_eig(pumice_context *ctx, pumice_matrix a, pumice_matrix w, pumice_matrix v,
+                                    const pumice_eig_options *options, int32_t *info);
+PUMICE_API pumice_status pumice_eigvals(pumice_context *ctx, pumice_matrix a, pumice_matrix w,
+                                        const pumice_eig_options *options, int32_t *info);
+
+typedef struct {
+    pumice_matrix w; /* if set, gets the eigenvalues in the order of t's diagonal */
+} pumice_schur_options;
+
+/* A = z t z^H, with t and z of a's type; z may be pumice_none(). A real t has a 2 x 2 block for each conjugate pair. */
+PUMICE_API pumice_status pumice_schur(pumice_context *ctx, pumice_matrix a, pumice_matrix t, pumice_matrix z,
+                                      const pumice_schur_options *options, int32_t *info);
+
+typedef struct {
+    double alpha[2], beta[2]; /* real and imaginary parts; NULL options mean 1 and 0 */
+} pumice_matmul_options;
+
+/* c = alpha a b + beta c, by the loaded BLAS or cuBLAS. */
+PUMICE_API pumice_status pumice_matmul(pumice_context *ctx, pumice_matrix a, pumice_matrix b, pumice_matrix c,
+                                       const pumice_matmul_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,61 @@
+#include "backend/cpu/threads.h"
+
+#include <omp.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "core/compiler.h"
+#include "pumice.h"
+
+#define MAX_THREADS 1024
+// Items are handed out in about this many portions for each thread, to even out the load at little cost.
+#define PORTIONS_PER_THREAD 16
+
+static atomic_int chosen_threads;
+static int default_threads;
+static pthread_once_t started = PTHREAD_ONCE_INIT;
+
+// A forked child has none of OpenMP's threads, and would wait for them for ever.
+static void stop_threads(void) { omp_pause_resource_all(omp_pause_hard); }
+
+static void start(void) {
+    const char *setting = getenv("PUMICE_NUM_THREADS");
+    long count = setting ? strtol(setting, NULL, 10) : 0;
+    default_threads = (int)MIN(count > 0 ? count : omp_get_max_threads(), MAX_THREADS);
+    pthread_atfork(stop_threads, NULL, NULL);
+}
+
+void pumice_set_threads(int count) { chosen_threads = MIN(count, MAX_THREADS); }
+
+int pumice_get_threads(void) {
+    pthread_once(&started, start);
+    int chosen = chosen_threads;
+    return chosen > 0 ? chosen : default_threads;
+}
+
+int threads_for(int64_t items) {
+    int threads = pumice_get_threads();
+    return (int)MAX(1, MIN(items, threads));
+}
+
+void parallel_for(int64_t items, int threads, void (*body)(int64_t item, int thread, void *argument), void *argument) {
+    if (threads == 1) {
+        for (int64_t item = 0; item < items; item++)
+            body(item, 0, argument);
+        return;
+    }
+#pragma omp parallel for num_threads(threads) schedule(dynamic, 1 + items / threads / PORTIONS_PER_THREAD)
+    for (int64_t item = 0; item < items; item++)
+        body(item, omp_get_thread_num(), argument);
+}
+
+int cpu_vector_bytes(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        return 64;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return 32;
+#endif
+    return 0;
+}

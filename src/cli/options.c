@@ -1,0 +1,87 @@
+#include "cli/options.h"
+
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/input.h"
+
+// getopt_long reports option k as this plus k, beyond every letter.
+#define FIRST_LONG_OPTION 256
+#define HELP_COLUMN 34
+
+static void print_help(const command *chosen) {
+    printf("Usage: pumice %s%s%s [OPTIONS]\n%s.\n\n", chosen->name, *chosen->operands ? " " : "", chosen->operands,
+           chosen->summary);
+    for (const option_spec *o = chosen->options; o->name; o++) {
+        int width = o->letter ? printf("  -%c, ", o->letter) : printf("      ");
+        width += printf("--%s %s", o->name, o->value ? o->value : "");
+        printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", o->help);
+    }
+}
+
+arguments parse_arguments(const command *chosen, int argc, char **argv) {
+    arguments given = {.command = chosen};
+    struct option names[MAX_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
+    char letters[2 * MAX_OPTIONS + 2] = "h", *letter = letters + 1;
+    for (int k = 0; chosen->options[k].name; k++) {
+        option_spec o = chosen->options[k];
+        names[k + 1] = (struct option){o.name, o.value ? required_argument : no_argument, NULL, FIRST_LONG_OPTION + k};
+        if (o.letter)
+            letter += sprintf(letter, "%c%s", o.letter, o.value ? ":" : "");
+    }
+    argv[0] = program_invocation_short_name; // getopt's messages start with it
+    for (int found; (found = getopt_long(argc, argv, letters, names, NULL)) != -1;) {
+        if (found == '?')
+            errx(EXIT_BAD_INPUT, "see pumice %s --help", chosen->name);
+        if (found == 'h') {
+            print_help(chosen);
+            exit(EXIT_SUCCESS);
+        }
+        for (int k = 0; chosen->options[k].name; k++)
+            if (found == FIRST_LONG_OPTION + k || found == chosen->options[k].letter)
+                given.values[k] = chosen->options[k].value ? optarg : "";
+    }
+    given.files = argv + optind;
+    given.file_count = argc - optind;
+    if (given.file_count < chosen->least_files || given.file_count > chosen->most_files)
+        errx(EXIT_BAD_INPUT, "too %s files for: pumice %s %s", given.file_count < chosen->least_files ? "few" : "many",
+             chosen->name, chosen->operands);
+    return given;
+}
+
+static int find_option(const arguments *given, const char *name) {
+    int k = 0;
+    while (given->command->options[k].name && strcmp(given->command->options[k].name, name) != 0)
+        k++;
+    return k;
+}
+
+const char *option_text(const arguments *given, const char *name) { return given->values[find_option(given, name)]; }
+
+int option_choice(const arguments *given, const char *name, int otherwise) {
+    const char *text = option_text(given, name), *choices = given->command->options[find_option(given, name)].value;
+    if (!text)
+        return otherwise;
+    int place = 0;
+    for (const char *choice = choices; *choice; place++) {
+        size_t length = strcspn(choice, "|");
+        if (strlen(text) == length && strncasecmp(text, choice, length) == 0)
+            return place;
+        choice += length + (choice[length] == '|');
+    }
+    errx(EXIT_BAD_INPUT, "--%s takes %s, not \"%s\"", name, choices, text);
+}
+
+int64_t option_count(const arguments *given, const char *name, int64_t otherwise) {
+    const char *text = option_text(given, name);
+    if (!text)
+        return otherwise;
+    char *end;
+    int64_t count = strtoll(text, &end, 10);
+    if (end == text || *end || count < 0)
+        errx(EXIT_BAD_INPUT, "--%s takes a whole number from 0 up, not \"%s\"", name, text);
+    return count;
+}

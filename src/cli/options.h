@@ -1,0 +1,47 @@
+// Commands, and the options that each declares.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define MAX_OPTIONS 32
+
+typedef struct {
+    const char *name;
+    char letter;       // or 0
+    const char *value; // what the help calls its argument, or its choices as "a|b|c"; NULL for a switch
+    const char *help;
+} option_spec;
+
+#define DEVICE_OPTION                                                                                                  \
+    { "device", 0, "auto|cpu|cuda|cuda:N", "where to run; auto, the default, takes the faster" }
+#define JSON_OPTION                                                                                                    \
+    { "json", 0, NULL, "print one JSON object" }
+#define NO_CHECK_OPTION                                                                                                \
+    { "no-check", 0, NULL, "skip the residual, and the vectors that only it needs" }
+
+typedef struct arguments arguments;
+
+typedef struct {
+    const char *name, *operands, *summary;
+    int least_files, most_files;
+    int (*run)(const arguments *given); // returns the exit status
+    option_spec options[MAX_OPTIONS];
+} command;
+
+struct arguments {
+    const command *command;
+    char **files;
+    int file_count;
+    const char *values[MAX_OPTIONS];
+};
+
+// argv[0] is the command's name. Bad usage ends the program.
+arguments parse_arguments(const command *chosen, int argc, char **argv);
+
+// The argument of an option, "" for a switch, or NULL if it was not given.
+const char *option_text(const arguments *given, const char *name);
+// The place of the argument among the option's choices.
+int option_choice(const arguments *given, const char *name, int otherwise);
+int64_t option_count(const arguments *given, const char *name, int64_t otherwise);

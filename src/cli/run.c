@@ -1,0 +1,215 @@
+#include "cli/run.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "core/compiler.h"
+#include "io/output.h"
+
+// Starting CUDA takes about this long, so shorter work stays on the CPU.
+#define GPU_START_SECONDS 0.4
+#define SECONDS_BEFORE_BAR 0.5
+#define BAR_WIDTH 40
+
+array read_square_input(const arguments *given, int which) {
+    const char *path = given->files[which];
+    array a = read_array(path);
+    if (a.is_vector)
+        errx(EXIT_BAD_INPUT, "%s: the array has one dimension, but a matrix needs two", path);
+    if (a.view.rows != a.view.columns)
+        errx(EXIT_BAD_INPUT, "%s: the matrix must be square, but is %" PRId64 " x %" PRId64, path, a.view.rows,
+             a.view.columns);
+    return a;
+}
+
+const char *output_path(const arguments *given, const char *option, const array *like) {
+    const char *path = option_text(given, option);
+    if (path)
+        check_array_path(path, like);
+    return path;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static int draw_bar(void *user, double fraction_done) {
+    shell_run *run = user;
+    if (now() - run->started < SECONDS_BEFORE_BAR)
+        return 0;
+    char bar[BAR_WIDTH + 1] = "";
+    memset(bar, '#', (size_t)(fraction_done * BAR_WIDTH));
+    fprintf(stderr, "\r[%-*s] %3.0f%%", BAR_WIDTH, bar, 100 * fraction_done);
+    run->has_drawn_bar = true;
+    return 0;
+}
+
+static pumice_device parse_device(const char *name) {
+    if (strcasecmp(name, "cpu") == 0)
+        return PUMICE_CPU;
+    if (strcasecmp(name, "cuda") == 0)
+        return PUMICE_CUDA(0);
+    size_t digits = strncasecmp(name, "cuda:", 5) == 0 ? strspn(name + 5, "0123456789") : 0;
+    if (digits == 0 || digits > 6 || name[5 + digits])
+        errx(EXIT_BAD_INPUT, "--device takes auto, cpu, cuda or cuda:N, not \"%s\"", name);
+    return PUMICE_CUDA((int)strtol(name + 5, NULL, 10));
+}
+
+static bool open_device(shell_run *run, pumice_device device) {
+    pumice_context_destroy(run->ctx);
+    run->device = device;
+    return pumice_context_create(&run->ctx, device) == PUMICE_OK;
+}
+
+void begin_run(shell_run *run, const arguments *given, const array *a, double core_seconds) {
+    *run = (shell_run){.given = given, .a = a, .statuses = allocate_zeros(a->view.batch, sizeof(int32_t))};
+    const char *name = option_text(given, "device");
+    bool is_automatic = !name || strcasecmp(name, "auto") == 0;
+    // One matrix keeps about two cores busy.
+    double cpu_seconds = core_seconds / (double)MIN(pumice_get_threads(), MAX(a->view.batch, 2));
+    bool is_open = is_automatic && cpu_seconds > GPU_START_SECONDS && open_device(run, PUMICE_CUDA(0));
+    if (!is_open && !open_device(run, is_automatic ? PUMICE_CPU : parse_device(name)))
+        errx(EXIT_BAD_INPUT, "%s", pumice_context_error(run->ctx));
+    if (isatty(STDERR_FILENO))
+        pumice_context_set_progress(run->ctx, draw_bar, run);
+    run->started = now();
+}
+
+void end_call(shell_run *run, pumice_status status) {
+    if (status == PUMICE_OK)
+        status = pumice_context_wait(run->ctx);
+    run->seconds = now() - run->started;
+    pumice_context_set_progress(run->ctx, NULL, NULL);
+    if (run->has_drawn_bar)
+        fputs("\r\033[K", stderr);
+    if (status != PUMICE_OK)
+        errx(status > 0 ? EXIT_NUMERICAL_FAILURE : EXIT_BAD_INPUT, "%s", pumice_context_error(run->ctx));
+    int64_t batch = run->a->view.batch, first = 0;
+    for (int64_t member = batch - 1; member >= 0; member--)
+        if (run->statuses[member] != PUMICE_OK)
+            run->failures++, first = member;
+    if (run->failures == 0)
+        return;
+    const char *cause = pumice_status_text((pumice_status)run->statuses[first]);
+    if (batch == 1)
+        errx(EXIT_NUMERICAL_FAILURE, "%s: %s", run->given->files[0], cause);
+    warnx("%s: %" PRId64 " of %" PRId64 " matrices failed; the first, at index %" PRId64 ": %s", run->given->files[0],
+          run->failures, batch, first, cause);
+    if (run->failures == batch)
+        exit(EXIT_NUMERICAL_FAILURE);
+}
+
+void add_figure(shell_run *run, const char *name, double value) {
+    run->figures[run->figure_count].name = name;
+    run->figures[run->figure_count++].value = value;
+}
+
+static void print_table(const result_column *columns, int column_count, int64_t rows) {
+    for (int64_t member = 0; column_count > 0 && member < columns->values->view.batch; member++) {
+        if (member > 0)
+            putchar('\n');
+        for (int64_t i = 0; i < rows; i++) {
+            for (int k = 0; k < column_count; k++) {
+                pumice_matrix values = columns[k].values->view;
+                for (int64_t j = 0; j < values.columns; j++) {
+                    fputs(k + j > 0 ? " " : "", stdout);
+                    print_entry(stdout, values, member, i, j);
+                }
+            }
+            putchar('\n');
+        }
+    }
+}
+
+// JSON has no NaN, and infinity only as a number too large to hold.
+static void print_json_number(double x, int digits) {
+    if (isfinite(x))
+        printf("%.*g", digits, x);
+    else
+        fputs(isnan(x) ? "null" : x > 0 ? "1e999" : "-1e999", stdout);
+}
+
+static void print_json_row(const array *a, int64_t member, int64_t i) {
+    int digits = round_trip_digits(a->view.type);
+    fputs(a->is_vector ? "" : "[", stdout);
+    for (int64_t j = 0; j < a->view.columns; j++) {
+        double complex value = get_entry(a->view, member, i, j);
+        printf("%s%s", j > 0 ? ", " : "", is_complex_array(a->view) ? "[" : "");
+        print_json_number(creal(value), digits);
+        if (is_complex_array(a->view)) {
+            fputs(", ", stdout);
+            print_json_number(cimag(value), digits);
+            putchar(']');
+        }
+    }
+    fputs(a->is_vector ? "" : "]", stdout);
+}
+
+static void print_json_column(result_column column, int64_t rows) {
+    bool is_batch = column.values->batch_dimensions > 0;
+    printf(", \"%s\": %s", column.name, is_batch ? "[" : "");
+    for (int64_t member = 0; member < column.values->view.batch; member++) {
+        fputs(member > 0 ? ", [" : "[", stdout);
+        for (int64_t i = 0; i < rows; i++) {
+            fputs(i > 0 ? ", " : "", stdout);
+            print_json_row(column.values, member, i);
+        }
+        putchar(']');
+    }
+    fputs(is_batch ? "]" : "", stdout);
+}
+
+static void print_json(const shell_run *run, const char *device, const result_column *columns, int column_count,
+                       int64_t rows) {
+    pumice_matrix a = run->a->view;
+    printf("{\"command\": \"%s\", \"file\": \"", run->given->command->name);
+    print_escaped(stdout, run->given->files[0], IN_JSON);
+    printf("\", \"type\": \"%s\", \"rows\": %" PRId64 ", \"columns\": %" PRId64 ", \"batch\": %" PRId64
+           ", \"device\": \"%s\", \"seconds\": %.6g",
+           pumice_type_name(a.type), a.rows, a.columns, a.batch, device, run->seconds);
+    for (int k = 0; k < run->figure_count; k++) {
+        printf(", \"%s\": ", run->figures[k].name);
+        print_json_number(run->figures[k].value, round_trip_digits(PUMICE_FLOAT64));
+    }
+    fputs(", \"failures\": [", stdout);
+    for (int64_t member = 0, printed = 0; member < a.batch; member++)
+        if (run->statuses[member] != PUMICE_OK)
+            printf("%s{\"index\": %" PRId64 ", \"cause\": \"%s\"}", printed++ ? ", " : "", member,
+                   pumice_status_text((pumice_status)run->statuses[member]));
+    putchar(']');
+    for (int k = 0; k < column_count; k++)
+        print_json_column(columns[k], rows);
+    puts("}");
+}
+
+static void print_summary(const shell_run *run, const char *device) {
+    pumice_matrix a = run->a->view;
+    if (run->a->batch_dimensions > 0)
+        fprintf(stderr, "%" PRId64 " matrices of ", a.batch);
+    fprintf(stderr, "%" PRId64 " x %" PRId64 " %s on %s in %.3g s", a.rows, a.columns, pumice_type_name(a.type), device,
+            run->seconds);
+    for (int k = 0; k < run->figure_count; k++)
+        fprintf(stderr, ", %s %.6g", run->figures[k].name, run->figures[k].value);
+    fputc('\n', stderr);
+}
+
+int finish_run(shell_run *run, const result_column *columns, int column_count, int64_t rows) {
+    char device[32] = "cpu";
+    if (run->device != PUMICE_CPU)
+        snprintf(device, sizeof device, "cuda:%d", run->device - PUMICE_CUDA(0));
+    if (option_text(run->given, "json"))
+        print_json(run, device, columns, column_count, rows);
+    else
+        print_table(columns, column_count, rows);
+    fflush(stdout);
+    print_summary(run, device);
+    pumice_context_destroy(run->ctx);
+    free(run->statuses);
+    return run->failures > 0 ? EXIT_NUMERICAL_FAILURE : EXIT_SUCCESS;
+}

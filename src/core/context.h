@@ -1,0 +1,31 @@
+// The state behind a pumice_context, and how a call reports an error.
+#pragma once
+
+#include "core/tuning.h"
+
+BEGIN_C
+
+struct pumice_context {
+    pumice_device device; // where work runs
+    void *stream;
+    pumice_allocator allocator;
+    pumice_progress progress;
+    void *progress_user;
+    tuning_overrides tuning;
+    struct gpu_link *gpu; // the CUDA back end's state; a CPU context gets one when it meets data on a GPU
+    int64_t failed_member;
+    char error[512];
+};
+
+// Records the message and returns the status.
+pumice_status fail(pumice_context *ctx, pumice_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#define TRY(call)                                                                                                      \
+    do {                                                                                                               \
+        pumice_status tried = (call);                                                                                  \
+        if (tried != PUMICE_OK)                                                                                        \
+            return tried;                                                                                              \
+    } while (0)
+
+END_C

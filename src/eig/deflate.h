@@ -1,0 +1,48 @@
+// Splitting the Hessenberg matrix where a subdiagonal entry no longer matters.
+#pragma once
+
+#include "eig/two_by_two.h"
+
+// The test gives up relative accuracy in two steps, after this many sweeps without progress, so that it always ends.
+#define SWEEPS_BEFORE_LOCAL_TEST 12
+#define SWEEPS_BEFORE_NORMWISE_TEST 24
+
+// Rows low .. high: the lowest block of three or more rows that has not split. When none is left, high is 0.
+typedef struct {
+    integer low, high;
+} active_block;
+
+// c must be small beside the diagonal, and must not move the eigenvalue d by more than rounding (Ahues and Tisseur).
+TEAM_INLINE flag is_negligible(two_by_two m, flag is_local_test, real floor) {
+    real c = abs1(m.c), d = abs1(m.d);
+    flag is_small = c <= EPSILON * (abs1(m.a) + d);
+    flag is_harmless = c * abs1(m.b) <= EPSILON * d * abs1(subtract(m.a, m.d));
+    return (c <= floor) | (is_small & (is_harmless | is_local_test));
+}
+
+// Zeroes the negligible subdiagonal entries down to row `last`, and finds the block to work on.
+TEAM_FUNCTION active_block deflate(team t, packed h, int last, integer stalled, real largest) {
+    real floor = choose(stalled >= SWEEPS_BEFORE_NORMWISE_TEST, EPSILON * largest, real_of(NEGLIGIBLE));
+    NOT_UNROLLED
+    for (int k = t.rank; k < last; k += t.size) {
+        two_by_two m = block_at(h, k);
+        *packed_at(h, k + 1, k) =
+            zero_unless(unless(is_negligible(m, stalled >= SWEEPS_BEFORE_LOCAL_TEST, floor)), m.c);
+    }
+    team_sync(t);
+
+    active_block block = {integer_of(0), integer_of(0)};
+    NOT_UNROLLED
+    for (int k = 2 + t.rank; k <= last; k += t.size) {
+        flag is_third = is_nonzero(*packed_at(h, k, k - 1)) & is_nonzero(*packed_at(h, k - 1, k - 2));
+        block.high = choose_integer(is_third, integer_of(k), block.high);
+    }
+    block.high = team_max_integer(t, block.high);
+    NOT_UNROLLED
+    for (int k = 1 + t.rank; k < last - 1; k += t.size) {
+        flag splits = (block.high > k) & unless(is_nonzero(*packed_at(h, k, k - 1)));
+        block.low = choose_integer(splits, integer_of(k), block.low);
+    }
+    block.low = team_max_integer(t, block.low);
+    return block;
+}

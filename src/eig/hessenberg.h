@@ -1,0 +1,61 @@
+// A = Q H Q^H by Householder reflectors. A thread owns whole columns for the left products and whole rows for the
+// right ones, so only the norms need a reduction.
+#pragma once
+
+#include "core/householder.h"
+#include "core/square.h"
+
+// Row length of the array being reduced: a spare column for the taus, and odd, to spread a column over the banks.
+INLINE int reduction_row_length(int n) { return (n + 1) | 1; }
+
+// Writes H to `h`, and leaves reflector k in column k of `a` from row k + 1 on, with its tau in a(k, n).
+TEAM_FUNCTION void reduce_to_hessenberg(team t, square a, int n, square h) {
+    for (int k = 0; k < n - 1; k++) {
+        real tail = real_of(0);
+        for (int i = k + 2 + t.rank; i < n; i += t.size)
+            tail += abs_squared(*at(a, i, k));
+        tail = team_sum(t, tail);
+        flag wanted = tail >= NEGLIGIBLE_SQUARED;
+        householder p = householder_of(*at(a, k + 1, k), tail, wanted);
+        team_sync(t);
+        if (t.rank == 0) {
+            *at(h, k + 1, k) = p.beta;
+            *at(a, k, n) = from_real(p.tau);
+        }
+        for (int i = k + 1 + t.rank; i < n; i += t.size)
+            *at(a, i, k) = i == k + 1 ? constant(1) : multiply(*at(a, i, k), p.tail_factor);
+        if (!cohort_any(wanted))
+            continue;
+        team_sync(t);
+        const scalar *v = at(a, k + 1, k);
+        for (int j = k + 1 + t.rank; j < n; j += t.size)
+            reflect(at(a, k + 1, j), a.row_stride, v, a.row_stride, n - k - 1, p.tau, false);
+        team_sync(t);
+        for (int i = t.rank; i < n; i += t.size)
+            reflect(at(a, i, k + 1), a.column_stride, v, a.row_stride, n - k - 1, p.tau, true);
+        team_sync(t);
+    }
+    for (int j = t.rank; j < n; j += t.size)
+        for (int i = 0; i <= j; i++)
+            *at(h, i, j) = *at(a, i, j);
+    team_sync(t);
+}
+
+// Overwrites the reflectors with their product Q, from the last one back so that it fills only the trailing block.
+TEAM_FUNCTION void accumulate_reflectors(team t, square a, int n) {
+    for (int k = n - 2; k >= 0; k--) {
+        real tau = real_part(*at(a, k, n));
+        const scalar *v = at(a, k + 1, k);
+        for (int j = k + 2 + t.rank; j < n; j += t.size) {
+            *at(a, k + 1, j) = constant(0);
+            if (any_lane(tau != 0))
+                reflect(at(a, k + 1, j), a.row_stride, v, a.row_stride, n - k - 1, tau, false);
+        }
+        for (int i = k + 1 + t.rank; i < n; i += t.size)
+            *at(a, i, k + 1) = subtract(constant((word)(i == k + 1)), scale(*at(a, i, k), tau));
+        team_sync(t);
+    }
+    for (int i = t.rank; i < n; i += t.size)
+        *at(a, i, 0) = *at(a, 0, i) = constant((word)(i == 0));
+    team_sync(t);
+}

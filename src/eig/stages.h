@@ -1,0 +1,98 @@
+// The stages of the small solver. Each works in `fast` memory of its own and hands over through eig_work, so a GPU
+// runs each as a kernel of the shape that suits it, and a CPU core runs them in turn.
+#pragma once
+
+#include "eig/francis.h"
+#include "eig/hessenberg.h"
+#include "eig/prepare.h"
+#include "eig/repair.h"
+
+typedef enum { REDUCE, ITERATE, SOLVE_VECTORS, REPAIR_VECTORS } eig_stage;
+
+INLINE scalar *take_reduction(arena *fast, team t, int n) {
+    return (scalar *)take_for_team(fast, t, (size_t)n * reduction_row_length(n), sizeof(scalar));
+}
+
+INLINE qr_iteration take_iteration(arena *fast, team t, int n) {
+    qr_iteration qr = {{(scalar *)take_for_team(fast, t, packed_size(n), sizeof(scalar)), n, t.seats},
+                       (bulge_reflector *)take_for_team(fast, t, n, sizeof(bulge_reflector)),
+                       {NULL, 0, 0},
+                       false,
+                       false};
+    return qr;
+}
+
+INLINE cplx *take_vectors(arena *fast, team t, int n) {
+    return (cplx *)take_for_team(fast, t, vector_scratch_size(t, n), sizeof(cplx));
+}
+
+// For a whole cohort.
+INLINE size_t fast_bytes(eig_stage stage, team t, int n) {
+    arena fast = {NULL, 0};
+    if (stage == REDUCE)
+        take_reduction(&fast, t, n);
+    else if (stage == ITERATE)
+        take_iteration(&fast, t, n);
+    else
+        take_vectors(&fast, t, n);
+    return fast.used;
+}
+
+INLINE size_t work_bytes(team t, int n) {
+    arena memory = {NULL, 0};
+    take_work(&memory, t, n);
+    return memory.used;
+}
+
+TEAM_FUNCTION void reduce_stage(team t, const eig_job *job, members m, eig_work w, arena fast) {
+    square a = square_of(take_reduction(&fast, t, w.n), slot(t, reduction_row_length(w.n)), slot(t, 1));
+    eig_state state = prepare(t, job, m, w, a);
+    reduce_to_hessenberg(t, a, w.n, w.t);
+    if (needs_vectors(job, &state)) {
+        accumulate_reflectors(t, a, w.n);
+        store_unpermuted(t, w, &state, a);
+    }
+}
+
+TEAM_FUNCTION void iterate_stage(team t, const eig_job *job, members m, eig_work w, arena fast) {
+    qr_iteration qr = take_iteration(&fast, t, w.n);
+    qr.z = w.z;
+    qr.updates_z = needs_vectors(job, w.state);
+    qr.updates_all = qr.updates_z || job->schur_form.data;
+    pack(t, w.t, qr.h);
+    flag converged = iterate_to_schur_form(t, &qr, w.state->largest, job->max_sweeps);
+    unpack(t, qr.h, qr.updates_all ? w.n : 1, w.t);
+    conclude_iteration(t, job, m, w, *w.state, converged);
+}
+
+TEAM_FUNCTION void solve_vectors_stage(team t, const eig_job *job, members m, eig_work w, vector_scratch s) {
+    eig_state state = *w.state;
+    if (!needs_vectors(job, &state))
+        return;
+    flag wanted = flag_of(wants_vectors(job)) | state.is_scaled;
+    state.needs_repair = solve_eigenvectors(t, job, m, w, &state, wanted, s);
+    if (cohort_any(state.needs_repair))
+        save_state(t, w, state);
+}
+
+TEAM_FUNCTION void run_stage(eig_stage stage, team t, const eig_job *job, members m, eig_work w, arena fast) {
+    if (job->is_repair && !cohort_any(w.state->needs_repair))
+        return;
+    if (stage == REDUCE)
+        reduce_stage(t, job, m, w, fast);
+    else if (stage == ITERATE)
+        iterate_stage(t, job, m, w, fast);
+    else if (stage == SOLVE_VECTORS)
+        solve_vectors_stage(t, job, m, w, vector_scratch_in(take_vectors(&fast, t, w.n), t, w.n));
+    else
+        repair_eigenvectors(t, job, m, w, vector_scratch_in(take_vectors(&fast, t, w.n), t, w.n));
+}
+
+// The order of the stages: as many as stage_count() of these, the last three as the repair pass.
+#define FIRST_PASS_STAGES 3
+
+INLINE int stage_count(const eig_job *job) { return may_scale(job) ? 2 * FIRST_PASS_STAGES : job->right.data ? 3 : 2; }
+
+INLINE eig_stage stage_at(int step) {
+    return step == 2 * FIRST_PASS_STAGES - 1 ? REPAIR_VECTORS : (eig_stage)(step % FIRST_PASS_STAGES);
+}

@@ -1,0 +1,81 @@
+// Complex vectors that belong to one thread.
+#pragma once
+
+#include "core/square.h"
+
+typedef struct {
+    cplx *data;
+    offset stride;
+} vector;
+
+TEAM_INLINE cplx *element(vector x, int i) { return x.data + i * x.stride; }
+
+TEAM_FUNCTION void scale_vector(vector x, int length, real factor) {
+    for (int i = 0; i < length; i++)
+        *element(x, i) = complex_scale(*element(x, i), factor);
+}
+
+TEAM_FUNCTION void conjugate_vector(vector x, int length) {
+    for (int i = 0; i < length; i++)
+        *element(x, i) = complex_conjugate(*element(x, i));
+}
+
+// The power of two that brings the largest entry near 1.
+TEAM_FUNCTION real vector_unit_scale(vector x, int length) {
+    real largest = real_of(0);
+    for (int i = 0; i < length; i++)
+        largest = real_max(largest, complex_abs1(*element(x, i)));
+    return unit_scale(largest);
+}
+
+// Rows multiplied at once, which share each load of x.
+#define PRODUCT_ROWS 4
+
+// y = A x for the first `columns` columns of the n x n matrix A.
+TEAM_FUNCTION void multiply_vector(square a, int n, int columns, vector x, vector y) {
+    NOT_UNROLLED
+    for (int i = 0; i < n; i += PRODUCT_ROWS) {
+        const scalar *rows[PRODUCT_ROWS];
+        cplx sums[PRODUCT_ROWS];
+        UNROLLED
+        for (int r = 0; r < PRODUCT_ROWS; r++) {
+            rows[r] = at(a, MIN(i + r, n - 1), 0);
+            sums[r] = complex_constant(0);
+        }
+        for (int k = 0; k < columns; k++) {
+            cplx factor = *element(x, k);
+            UNROLLED
+            for (int r = 0; r < PRODUCT_ROWS; r++)
+                sums[r] = add_mixed_product(sums[r], rows[r][k * a.column_stride], factor);
+        }
+        UNROLLED
+        for (int r = 0; r < PRODUCT_ROWS; r++)
+            if (i + r < n)
+                *element(y, i + r) = sums[r];
+    }
+}
+
+// Unit 2-norm, with the first entry within 1 - sqrt(eps) of the largest modulus real and positive.
+TEAM_FUNCTION void normalise_eigenvector(vector x, int n) {
+    real unit = vector_unit_scale(x, n), sum = real_of(0), largest = real_of(0);
+    for (int i = 0; i < n; i++) {
+        real squared = complex_abs_squared(complex_scale(*element(x, i), unit));
+        sum += squared;
+        largest = real_max(largest, squared);
+    }
+    word nearly = 1 - MATH(sqrt)(EPSILON);
+    integer anchor = integer_of(0);
+    cplx anchor_value = complex_constant(1);
+    for (int i = n - 1; i >= 0; i--) {
+        cplx entry = complex_scale(*element(x, i), unit);
+        flag is_large = complex_abs_squared(entry) >= nearly * nearly * largest;
+        anchor = choose_integer(is_large, integer_of(i), anchor);
+        anchor_value = complex_choose(is_large, entry, anchor_value);
+    }
+    real length = real_sqrt(complex_abs_squared(anchor_value) * sum);
+    cplx factor = complex_scale(complex_of(anchor_value.re / length, -anchor_value.im / length), unit);
+    for (int i = 0; i < n; i++) {
+        cplx entry = complex_multiply(*element(x, i), factor);
+        *element(x, i) = complex_of(entry.re, choose(anchor == i, real_of(0), entry.im));
+    }
+}

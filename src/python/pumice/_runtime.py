@@ -1,0 +1,115 @@
+"""Devices, contexts, threads and the BLAS."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from . import _native
+
+CPU = 0
+
+
+def cuda(ordinal: int) -> int:
+    return 1 + ordinal
+
+
+@cache
+def parse_device(name: str) -> int | None:
+    """The device's number in the C API; None for "cuda", which means the GPU at hand."""
+    if name == "cpu":
+        return CPU
+    if match := re.fullmatch(r"cuda(?::(\d{1,6}))?", name):
+        return cuda(int(match[1])) if match[1] else None
+    raise ValueError(f'device must be "cpu", "cuda" or "cuda:N", not {name!r}')
+
+
+def bundled_blas() -> str | None:
+    """The library inside scipy-openblas32, found without loading it."""
+    spec = find_spec("scipy_openblas32")
+    return str(Path(spec.origin).parent / "lib" / "libscipy_openblas.so") if spec and spec.origin else None
+
+
+if _blas := bundled_blas():
+    _native.use_blas(_blas)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.contexts: dict[int, object] = {}
+        self.tuning: dict[str, int] = {}
+
+
+_thread = _PerThread()
+
+
+def _apply_tuning(target: object) -> None:
+    _native.tune(target, None, 0)
+    for name, value in _thread.tuning.items():
+        _native.tune(target, name, value)
+
+
+def context(device: int) -> object:
+    """This thread's context for the device."""
+    contexts = _thread.contexts
+    if device not in contexts:
+        contexts[device] = _native.create_context(device)
+        _apply_tuning(contexts[device])
+    return contexts[device]
+
+
+def _set_tuning(values: dict[str, int]) -> None:
+    context(CPU)  # so that some context checks the names
+    _thread.tuning = values
+    for target in _thread.contexts.values():
+        _apply_tuning(target)
+
+
+@contextmanager
+def tuning(**values: int) -> Iterator[None]:
+    """Overrides crossovers and block sizes in this thread, for tests and benchmarks. The names may change."""
+    before = _thread.tuning
+    try:
+        _set_tuning(before | values)
+        yield
+    finally:
+        _set_tuning(before)
+
+
+class Backend(NamedTuple):
+    """A device, and the BLAS or cuBLAS behind it. Without one, `library` says why."""
+
+    device: str
+    name: str
+    processors: int
+    memory_bytes: int
+    has_library: bool
+    library: str
+
+
+def _describe(label: str, device: int) -> Backend:
+    try:
+        return Backend(label, *_native.describe(context(device)))
+    except RuntimeError as error:
+        return Backend(label, "unusable", 0, 0, False, str(error))
+
+
+def backends() -> list[Backend]:
+    """The CPU and every GPU."""
+    return [_describe("cpu", CPU), *(_describe(f"cuda:{k}", cuda(k)) for k in range(_native.gpu_count()))]
+
+
+def set_threads(count: int) -> None:
+    """Sets the number of CPU threads for the process; 0 restores the default."""
+    if count < 0:
+        raise ValueError(f"the number of threads cannot be {count}")
+    _native.set_threads(count)
+
+
+def get_threads() -> int:
+    """The number of CPU threads."""
+    return _native.get_threads()

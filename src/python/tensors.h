@@ -1,0 +1,31 @@
+// DLPack tensors with any number of batch dimensions, as runs of pumice_matrix views.
+#pragma once
+
+#include <Python.h>
+#include <stdbool.h>
+
+#include "pumice.h"
+
+#define MAX_DIMENSIONS 64
+#define MAX_TENSORS 6
+
+// Tensors that share their batch dimensions. Those that can be are merged; the longest one left becomes the batch of a
+// call, and the others are looped over.
+typedef struct {
+    int tensors, dimensions, inner;
+    pumice_matrix views[MAX_TENSORS];
+    int64_t lengths[MAX_DIMENSIONS], strides[MAX_TENSORS][MAX_DIMENSIONS];
+} tensor_batch;
+
+// Borrows capsules, or None, whose last core_dimensions[k] dimensions are one member. False with an exception set.
+// `along_last` makes the last dimension the batch, as an array of statuses needs.
+bool read_tensors(PyObject *const *capsules, const int *core_dimensions, int count, bool along_last,
+                  tensor_batch *batch);
+
+int64_t count_runs(const tensor_batch *batch);
+void views_of_run(const tensor_batch *batch, int64_t run, pumice_matrix *views);
+// The place of a run's member among all the members, in row-major order.
+int64_t flat_index(const tensor_batch *batch, int64_t run, int64_t member);
+
+// A capsule that owns `storage`, which came from pumice_allocate, as a tensor of the given shape.
+PyObject *export_tensor(pumice_matrix storage, int dimensions, const int64_t *shape);

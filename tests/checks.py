@@ -1,0 +1,95 @@
+"""The promises that results are held to, evaluated in double precision."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from families import adjoint
+
+BOUND = 20  # times n eps
+
+
+def _scaled(a, *others):
+    """Widens the arrays and scales each member, exactly, so that a's largest entry is near 1."""
+    largest = np.maximum(abs(a.real), abs(a.imag)).max(axis=(-1, -2), initial=0, keepdims=True)
+    exponent = -np.frexp(largest)[1]
+    widened = [np.asarray(x, np.complex128) for x in (a, *others)]
+    floor = np.ldexp(float(np.finfo(a.dtype).smallest_subnormal), exponent)[..., 0, 0]
+    return floor, *(np.ldexp(x.real, exponent) + 1j * np.ldexp(x.imag, exponent) for x in widened)
+
+
+def _norm(a):
+    return np.linalg.norm(a, axis=(-1, -2))
+
+
+def _in_units(error, scaled, floor, dtype):
+    n = max(scaled.shape[-1], 1)
+    return error / np.maximum(n * (float(np.finfo(dtype).eps) * _norm(scaled) + floor), 1e-300)
+
+
+def eig_residual(a, w, v, left=False):
+    """‖A V - V Λ‖_F in units of n eps ‖A‖_F, for each member."""
+    floor, scaled, values = _scaled(a, w[..., None, :])
+    error = adjoint(scaled) @ v - v * values.conj() if left else scaled @ v - v * values
+    return _in_units(_norm(error), scaled, floor, a.dtype)
+
+
+def schur_residual(a, t, z):
+    floor, scaled, form = _scaled(a, t)
+    return _in_units(_norm(scaled - z @ form @ adjoint(z.astype(np.complex128))), scaled, floor, a.dtype)
+
+
+def assert_within_bound(units, what):
+    assert np.all(units <= BOUND), f"{what}: {np.max(units):.3g} n eps, at members {np.argwhere(~(units <= BOUND))[:5]}"
+
+
+def _check_normalisation(v):
+    eps = float(np.finfo(v.dtype).eps)
+    moduli = abs(v.astype(np.complex128))
+    assert np.all(abs(np.linalg.norm(moduli, axis=-2) - 1) <= (4 + v.shape[-1]) * eps)
+    # Entries within rounding of the threshold may fall on either side of it.
+    ratio = moduli / moduli.max(axis=-2, keepdims=True, initial=0)
+    may_anchor, must_anchor = ratio >= 1 - np.sqrt(eps) - 8 * eps, ratio >= 1 - np.sqrt(eps) + 8 * eps
+    is_first = np.cumsum(must_anchor, axis=-2) - must_anchor == 0
+    assert np.all(np.any(may_anchor & is_first & (v.imag == 0) & (v.real > 0), axis=-2))
+
+
+def _check_conjugate_pairs(w, v, is_tiny):
+    opens, closes = w.imag > 0, w.imag < 0
+    assert np.array_equal(np.roll(opens, 1, axis=-1), closes)
+    assert not np.any(opens[..., -1:])
+    assert np.array_equal(w[opens].conj(), w[closes])
+    columns = v.swapaxes(-1, -2)
+    assert np.array_equal(columns[opens].conj(), columns[closes])
+    assert not np.any(columns[~opens & ~closes & ~is_tiny].imag)
+
+
+def check_eig(a, w, v, left=False):
+    assert w.shape == a.shape[:-1]
+    assert v.shape == a.shape
+    assert w.dtype == v.dtype == np.result_type(a.dtype, np.complex64)
+    assert_within_bound(eig_residual(a, w, v, left), "residual")
+    _check_normalisation(v)
+    if np.isrealobj(a):  # the imaginary part of a tiny matrix's pair can underflow
+        is_tiny = abs(a).max(axis=(-1, -2), initial=0)[..., None] < np.finfo(a.dtype).tiny
+        _check_conjugate_pairs(w, v, is_tiny)
+
+
+def check_schur(a, t, z):
+    assert t.shape == z.shape == a.shape
+    assert t.dtype == z.dtype == a.dtype
+    n = a.shape[-1]
+    assert_within_bound(schur_residual(a, t, z), "residual")
+    wide = z.astype(np.complex128)
+    assert_within_bound(_norm(adjoint(wide) @ wide - np.eye(n)) / (max(n, 1) * np.finfo(a.dtype).eps), "orthogonality")
+    assert not np.any(np.tril(t, -2 if np.isrealobj(a) else -1))
+    below, diagonal, above = (np.diagonal(t, k, -2, -1) for k in (-1, 0, 1))
+    blocks = below != 0
+    assert not np.any(blocks[..., 1:] & blocks[..., :-1])
+    assert np.array_equal(diagonal[..., 1:][blocks], diagonal[..., :-1][blocks])
+    assert np.all(np.sign(below[blocks]) * np.sign(above[blocks]) <= 0)
+
+
+def spectral_distance(w, expected):
+    """The largest gap in the best matching of two lists of eigenvalues."""
+    gaps = abs(np.asarray(w, np.complex128)[:, None] - np.asarray(expected)[None, :])
+    return gaps[linear_sum_assignment(gaps)].max(initial=0)

@@ -1,0 +1,24 @@
+"""The suite runs on the build that PYTHONPATH selects; its "cuda" is a card or the emulated GPU."""
+
+import hypothesis
+import pytest
+
+import support
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not support.HAS_GPU:
+        pytest.skip("this build has no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], scope="session")
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=support.TYPES, ids=lambda dtype: dtype.__name__, scope="session")
+def dtype(request):
+    return request.param

@@ -1,0 +1,122 @@
+"""The readers: files as people save them give the right matrix, and bad ones a message with the cause."""
+
+import gzip
+import io
+
+import numpy as np
+import pytest
+
+from families import make
+from support import public_files, read_dense, shell
+
+A = np.array([[1.5, -200, 0], [0, 3, 0.25], [4, 0, -1]])
+BANNER = "%%MatrixMarket matrix coordinate real general\n"
+CLEAN = BANNER + "3 3 6\n1 1 1.5\n1 2 -200\n2 2 3\n2 3 0.25\n3 1 4\n3 3 -1\n"
+
+
+def assert_reads_as(content, expected, tmp_path):
+    """The Schur factors multiply back to the matrix that the program read."""
+    content = content.encode() if isinstance(content, str) else content
+    shell("schur", "-", "-o", tmp_path / "t.npy", "--vectors", tmp_path / "z.npy", stdin=content)
+    t, z = np.load(tmp_path / "t.npy"), np.load(tmp_path / "z.npy")
+    assert t.shape == np.shape(expected)
+    tolerance = 100 * np.finfo(t.dtype).eps * np.abs(expected).max(initial=0)
+    np.testing.assert_allclose(z @ t @ z.conj().swapaxes(-1, -2), expected, rtol=0, atol=tolerance)
+
+
+def npy(a, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, a, version)
+    return file.getvalue()
+
+
+SPELLINGS = {
+    "clean": CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "upper case": CLEAN.upper(),
+    "byte order mark": "\ufeff" + CLEAN,
+    "blank lines and comments": "\n" + CLEAN.replace("\n", "\n\n  % note\n \t\n"),
+    "tabs": CLEAN.replace(" ", " \t"),
+    "no last line end": CLEAN.rstrip(),
+    "numbers": CLEAN.replace("1.5", "+15.E-1").replace("-200", "-2.0D+02").replace("2 3 0.25", "2.0 3e+00 .25"),
+    "duplicates": CLEAN.replace("3 3 6", "3 3 7").replace("3 1 4", "3 1 1\n3 1 3"),
+    "array": "%%MatrixMarket matrix array real general\n3 3\n" + "\n".join(map(str, A.T.ravel())),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "longer than the buffer": CLEAN.replace("\n", "\r\n" + "% padding\r\n" * 60000),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_matrix_market_spellings(name, tmp_path):
+    assert_reads_as(SPELLINGS[name], A, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("coordinate pattern symmetric\n2 2 2\n1 1\n2 1", [[1, 1], [1, 0]]),
+        ("coordinate integer symmetric\n2 2 1\n1 2 7", [[0, 7], [7, 0]]),
+        ("coordinate complex hermitian\n2 2 2\n1 1 1 0\n2 1 2 3", [[1, 2 - 3j], [2 + 3j, 0]]),
+        ("array complex symmetric\n2 2\n1 1\n2 3\n4 0", [[1 + 1j, 2 + 3j], [2 + 3j, 4]]),
+        ("array real skew-symmetric\n3 3\n1\n2\n3", [[0, -1, -2], [1, 0, -3], [2, 3, 0]]),
+        ("array real general\n0 0", np.zeros((0, 0))),
+    ],
+)
+def test_fields_and_symmetries(text, expected, tmp_path):
+    assert_reads_as("%%MatrixMarket matrix " + text, expected, tmp_path)
+
+
+@pytest.mark.parametrize("path", public_files("formats"))
+def test_public_samples(path, tmp_path):
+    expected = read_dense(path)
+    if expected.shape[0] == expected.shape[1]:
+        assert_reads_as(path.read_bytes(), expected, tmp_path)
+    else:
+        assert "but is {} x {}".format(*expected.shape) in shell("eig", path, status=2).stderr
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("type_name", ["<f4", ">f8", "<c16", ">c8", "i1", ">i2", "<i4", "<i8", "u1", ">u8", "?"])
+def test_npy_types_and_orders(type_name, order, tmp_path):
+    a = 20 * make("gaussian", 4, np.complex128, 6).reshape(2, 3, 4, 4)
+    a = np.array(a if "c" in type_name else abs(a) if "u" in type_name else a.real.round(), type_name, order=order)
+    assert_reads_as(npy(a), a.astype(complex), tmp_path)
+
+
+def test_npy_versions_and_gzip(tmp_path):
+    for content in (npy(A, (2, 0)), npy(A, (3, 0)), gzip.compress(npy(np.asfortranarray(A)))):
+        assert_reads_as(content, A, tmp_path)
+
+
+BAD_FILES = {
+    "the file is empty": "",
+    "neither a .npy file nor Matrix Market": "1,2\n3,4\n",
+    "UTF-16": CLEAN.encode("utf-16"),
+    'line 1: the field "text"': CLEAN.replace("real", "text"),
+    "line 2: expected the size": BANNER + "3 3\n",
+    'line 3: "1,5" is not a number: use a decimal point': CLEAN.replace("1.5", "1,5"),
+    "line 3: 1e999 is too large": CLEAN.replace("1.5", "1e999"),
+    "line 3: an entry here has 3 numbers": CLEAN.replace("1.5", "1.5 2"),
+    "line 7: the row must be a whole number from 1 to 3, not 0": CLEAN.replace("3 1 4", "0 1 4"),
+    "line 7: the column must be a whole number from 1 to 3, not 4": CLEAN.replace("3 1 4", "3 4 4"),
+    "ends after 6 of its 7 entries": CLEAN.replace("3 3 6", "3 3 7"),
+    "line 8: there are more than the 5 entries": CLEAN.replace("3 3 6", "3 3 5"),
+    "line 7: a matrix with a symmetry stores one triangle": CLEAN.replace("general", "symmetric"),
+    "line 3: the diagonal of a skew-symmetric": CLEAN.replace("general", "skew-symmetric"),
+    "line 2: the header declares 8e+09 GB": BANNER + "1000000000 1000000000 0\n",
+    "gzip data is truncated": gzip.compress(CLEAN.encode())[:-12],
+    "truncated: it has 64 of its 72 bytes": npy(A)[:-8],
+    "truncated inside its .npy header": npy(A)[:40],
+    "more data than": npy(A) + npy(A),
+    "'<f2' is not supported": npy(A.astype(np.float16)),
+    "the header declares 7.2e+08 GB": npy(A).replace(b"(3, 3), }" + b" " * 16, b"(300000000, 300000000), }"),
+}
+
+
+@pytest.mark.parametrize("message", BAD_FILES)
+def test_bad_files(message):
+    content = BAD_FILES[message]
+    assert (
+        message in shell("eig", "-", stdin=content.encode() if isinstance(content, str) else content, status=2).stderr
+    )

@@ -1,0 +1,76 @@
+"""Arrays of each framework go in and come out, on their own device and stream."""
+
+import numpy as np
+import pytest
+
+import pumice
+from checks import check_eig
+from families import make
+from support import needs_card
+
+PLACES = ["cpu", pytest.param("cuda", marks=needs_card)]
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_torch(torch, place, dtype):
+    a = make("gaussian", 6, dtype, 5)
+    tensor = torch.from_numpy(a).to(place)
+    for view, expected in ((tensor, a), (tensor.mH, a.conj().swapaxes(1, 2))):
+        w, v = pumice.eig(view)
+        assert w.device == v.device == tensor.device
+        check_eig(expected, w.cpu().numpy(), v.cpu().numpy())
+
+
+def test_torch_integers_are_refused(torch):
+    with pytest.raises(TypeError, match="convert"):
+        pumice.eig(torch.ones(2, 2, dtype=torch.int64))
+
+
+@needs_card
+def test_work_is_queued_on_the_current_stream(torch):
+    a = make("gaussian", 8, np.float64, 50)
+    tensor, late = torch.from_numpy(a).cuda(), torch.zeros(a.shape, dtype=torch.float64, device="cuda")
+    pumice.eig(tensor)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**9)
+        w, v = pumice.eig(late.copy_(tensor), on_error="nan")
+        assert not torch.cuda.current_stream().query()
+        check_eig(a, w.cpu().numpy(), v.cpu().numpy())
+
+
+@needs_card
+def test_graph_capture(torch):
+    a = make("gaussian", 8, np.float64, 50)
+    static, graph = torch.zeros(a.shape, dtype=torch.float64, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        w, v = pumice.eig(static)
+    static.copy_(torch.from_numpy(a))
+    graph.replay()
+    check_eig(a, w.cpu().numpy(), v.cpu().numpy())
+
+
+@needs_card
+@pytest.mark.parametrize("run_on", [None, "cpu"])
+def test_cupy(dtype, run_on):
+    cupy = pytest.importorskip("cupy")
+    a = make("gaussian", 6, dtype, 5)
+    with cupy.cuda.Stream(non_blocking=True):
+        w, v = pumice.eig(cupy.asarray(a)[::-1, ::-1], device=run_on)
+        check_eig(a[::-1, ::-1], w.get(), v.get())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", PLACES)
+def test_jax(place, dtype):
+    jax = pytest.importorskip("jax")
+    jax.config.update("jax_enable_x64", True)
+    a = make("gaussian", 6, dtype, 5)
+    array = jax.device_put(a, jax.devices(place)[0])
+    w, v, status = pumice.eig(array, return_status=True)
+    assert w.device == v.device == status.device == array.device
+    check_eig(a, np.asarray(w), np.asarray(v))
