@@ -1,6 +1,7 @@
 # The extension. In a build tree it lands in python/pumice beside links to the sources, ready for PYTHONPATH.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-Python_add_library(_native MODULE src/python/module.c src/python/tensors.c)
+file(GLOB extension_sources CONFIGURE_DEPENDS src/python/*.c)
+Python_add_library(_native MODULE ${extension_sources})
 target_compile_definitions(_native PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(_native PRIVATE pumice)
 set_target_properties(_native PROPERTIES SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY python/pumice)

@@ -20,6 +20,8 @@ typedef enum {
     PUMICE_NOT_FINITE = 1,
     PUMICE_NO_CONVERGENCE = 2,
     PUMICE_OVERFLOW = 3,
+    PUMICE_SINGULAR = 4,
+    PUMICE_NOT_POSITIVE_DEFINITE = 5,
     /* Failures of the whole call. */
     PUMICE_BAD_ARGUMENT = -1,
     PUMICE_BAD_TYPE = -2,

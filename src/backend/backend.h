@@ -5,10 +5,13 @@
 
 BEGIN_C
 
-// c = alpha a b + beta c in BLAS's terms: column-major, with a and b possibly stored transposed.
+// How BLAS reads a column-major operand, numbered as in cuBLAS.
+typedef enum { PLAIN, TRANSPOSED, ADJOINT } blas_form;
+
+// c = alpha a b + beta c. The views have the shapes of the factors, which are stored in the given forms.
 typedef struct {
     pumice_matrix a, b, c;
-    bool a_transposed, b_transposed;
+    blas_form a_form, b_form;
     int a_leading, b_leading, c_leading;
     const void *alpha, *beta; // in the operands' type
 } gemm_call;

@@ -26,7 +26,7 @@ typedef struct {
     bool needs_gapless; // even on the right device, it is staged
 } operand;
 
-#define MAX_OPERANDS 6
+#define MAX_OPERANDS 8
 
 typedef struct batch_call {
     operand operands[MAX_OPERANDS]; // the first sets the batch count; unused ones are pumice_none()

@@ -12,4 +12,8 @@ bool is_blas_layout(pumice_matrix a);
 pumice_status gemm(pumice_context *ctx, const double alpha[2], pumice_matrix a, pumice_matrix b, const double beta[2],
                    pumice_matrix c);
 
+// c = alpha form(a) form(b) + beta c, for column-major operands.
+pumice_status multiply_blocks(pumice_context *ctx, double alpha, pumice_matrix a, blas_form a_form, pumice_matrix b,
+                              blas_form b_form, double beta, pumice_matrix c);
+
 END_C

@@ -3,6 +3,8 @@
 
 #include "core/complex.h"
 
+#define SCALAR_TYPE ((pumice_type)(2 * IS_COMPLEX + (REAL_BITS == 64)))
+
 #if IS_COMPLEX
 
 typedef cplx scalar;

@@ -10,6 +10,10 @@ const char *pumice_status_text(pumice_status status) {
         return "the iteration did not converge";
     case PUMICE_OVERFLOW:
         return "the result overflows its type";
+    case PUMICE_SINGULAR:
+        return "the matrix is singular";
+    case PUMICE_NOT_POSITIVE_DEFINITE:
+        return "the matrix is not positive definite";
     case PUMICE_BAD_ARGUMENT:
         return "bad argument";
     case PUMICE_BAD_TYPE:

@@ -45,6 +45,13 @@ pumice_matrix transpose(pumice_matrix a) {
                            a.batch, a.column_stride, a.row_stride, a.batch_stride};
 }
 
+pumice_matrix block_of(pumice_matrix a, int64_t row, int64_t column, int64_t rows, int64_t columns) {
+    a.data = (char *)a.data + entry_index(&a, 0, row, column) * (int64_t)pumice_type_size(a.type);
+    a.rows = rows;
+    a.columns = columns;
+    return a;
+}
+
 static size_t saturating_product(size_t x, size_t y) {
     size_t product;
     return __builtin_mul_overflow(x, y, &product) ? SIZE_MAX : product;

@@ -19,6 +19,8 @@ INLINE int64_t entry_index(const pumice_matrix *a, int64_t member, int64_t i, in
 }
 
 pumice_matrix transpose(pumice_matrix a);
+// The rows x columns entries of each member from (row, column) on.
+pumice_matrix block_of(pumice_matrix a, int64_t row, int64_t column, int64_t rows, int64_t columns);
 // SIZE_MAX if the product overflows.
 size_t member_bytes(pumice_matrix a);
 size_t total_bytes(pumice_matrix a);

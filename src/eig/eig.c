@@ -25,7 +25,7 @@ static const eig_solver *choose_cpu_solver(const pumice_context *ctx, pumice_mat
     if (vector_bytes >= 32 && fills_lanes && a.rows <= tuned(ctx, EIG_CPU_LANES_MAX_N, a.type))
         return vector_bytes >= 64 ? OF_TYPE(a.type, eig_in_avx512_lanes) : OF_TYPE(a.type, eig_in_avx2_lanes);
 #endif
-    return a.rows <= tuned(ctx, EIG_CPU_CORE_MAX_N, a.type) ? OF_TYPE(a.type, eig_on_core)
+    return a.rows <= tuned(ctx, EIG_CPU_CORE_MAX_N, a.type) ? OF_TYPE(a.type, eig_in_one_lane)
                                                             : OF_TYPE(a.type, eig_by_lapack);
 }
 

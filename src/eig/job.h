@@ -31,7 +31,7 @@ typedef struct {
     pumice_status (*solve)(pumice_context *ctx, const eig_job *job);
 } eig_solver;
 
-extern const eig_solver FOR_EACH_TYPE(eig_on_gpu), FOR_EACH_TYPE(eig_by_lapack), FOR_EACH_TYPE(eig_on_core),
+extern const eig_solver FOR_EACH_TYPE(eig_on_gpu), FOR_EACH_TYPE(eig_by_lapack), FOR_EACH_TYPE(eig_in_one_lane),
     FOR_EACH_TYPE(eig_in_avx2_lanes), FOR_EACH_TYPE(eig_in_avx512_lanes);
 
 END_C

@@ -1,5 +1,5 @@
 // The small solver on the CPU: a thread takes a cohort through all the stages in its own workspace.
-// Built for each type, with one matrix to a core and with one to a SIMD lane; SOLVER names the result.
+// Built for each type, with one matrix to a core and with one to a SIMD lane; VARIANT names the result.
 #include "backend/cpu/threads.h"
 #include "eig/stages.h"
 
@@ -37,4 +37,4 @@ static pumice_status solve(pumice_context *ctx, const eig_job *job) {
 
 static size_t bytes_per_member(const pumice_context *ctx, const eig_job *job) { return (void)ctx, (void)job, 0; }
 
-const eig_solver TYPED(SOLVER) = {bytes_per_member, solve};
+const eig_solver TYPED(PASTE(eig_in_, VARIANT)) = {bytes_per_member, solve};

@@ -7,7 +7,7 @@
 #include "pumice.h"
 
 #define MAX_DIMENSIONS 64
-#define MAX_TENSORS 6
+#define MAX_TENSORS 9
 
 // Tensors that share their batch dimensions. Those that can be are merged; the longest one left becomes the batch of a
 // call, and the others are looped over.

@@ -2,6 +2,7 @@
 #include "pumice.h"
 
 enum { SUCCESS = 0, INVALID_VALUE = 7 };
+enum { ADJOINT = 2 };
 
 PUMICE_API int cublasCreate_v2(pumice_context **handle) { return pumice_context_create(handle, PUMICE_CPU); }
 PUMICE_API int cublasDestroy_v2(pumice_context *handle) { return pumice_context_destroy(handle), SUCCESS; }
@@ -19,6 +20,20 @@ static void widen(const void *number, pumice_type type, double wide[2]) {
         void *b, int ldb, long long sb, const void *beta, void *c, int ldc, long long sc, int batch
 #define GEMM_ARGUMENTS handle, ta, tb, m, n, k, alpha, a, lda, sa, b, ldb, sb, beta, c, ldc, sc, batch
 
+// A conjugated copy of a transposed operand, for the caller to free.
+static pumice_matrix conjugated(pumice_context *handle, pumice_matrix a) {
+    pumice_matrix copy;
+    pumice_allocate(handle, a.type, a.rows, a.columns, a.batch, &copy);
+    pumice_copy(handle, a, copy);
+    for (int64_t k = 0; k < a.rows * a.columns * a.batch; k++) {
+        if (a.type == PUMICE_COMPLEX64)
+            ((float *)copy.data)[2 * k + 1] *= -1;
+        else if (a.type == PUMICE_COMPLEX128)
+            ((double *)copy.data)[2 * k + 1] *= -1;
+    }
+    return copy;
+}
+
 static int gemm(pumice_type type, GEMM_PARAMETERS) {
     if (lda < (ta ? k : m) || ldb < (tb ? n : k) || ldc < m || lda < 1 || ldb < 1)
         return INVALID_VALUE;
@@ -28,7 +43,12 @@ static int gemm(pumice_type type, GEMM_PARAMETERS) {
     pumice_matrix left = {a, type, PUMICE_CPU, m, k, batch, ta ? lda : 1, ta ? 1 : lda, sa};
     pumice_matrix right = {b, type, PUMICE_CPU, k, n, batch, tb ? ldb : 1, tb ? 1 : ldb, sb};
     pumice_matrix product = {c, type, PUMICE_CPU, m, n, batch, 1, ldc, sc};
-    return pumice_matmul(handle, left, right, product, &options) == PUMICE_OK ? SUCCESS : INVALID_VALUE;
+    left = ta == ADJOINT ? conjugated(handle, left) : left;
+    right = tb == ADJOINT ? conjugated(handle, right) : right;
+    pumice_status status = pumice_matmul(handle, left, right, product, &options);
+    pumice_free(ta == ADJOINT ? left : pumice_none());
+    pumice_free(tb == ADJOINT ? right : pumice_none());
+    return status == PUMICE_OK ? SUCCESS : INVALID_VALUE;
 }
 
 PUMICE_API int cublasSgemmStridedBatched(GEMM_PARAMETERS) { return gemm(PUMICE_FLOAT32, GEMM_ARGUMENTS); }

@@ -1,7 +1,8 @@
 // The emulated GPU: runs each thread of a block as a fiber, from one barrier to the next.
 //
 // The order of the threads changes at every turn, so a missing barrier gives a wrong result. Shared memory starts
-// poisoned and has its exact size, for AddressSanitizer. Memory ordering and speed need a real card.
+// poisoned and has its exact size, for AddressSanitizer. Blocks that may wait for one another get a host thread each.
+// Memory ordering and speed need a real card.
 #include <sanitizer/common_interface_defs.h>
 #include <ucontext.h>
 
@@ -11,17 +12,21 @@
 #include <memory>
 #include <mutex>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include "cuda_runtime.h"
 
-__thread dim3 threadIdx, blockIdx, blockDim, gridDim;
+__thread uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 namespace {
 
 constexpr size_t STACK_BYTES = size_t{128} << 10;
 constexpr int MAX_THREADS = 1024;
+constexpr int BARRIERS = 16;
+constexpr unsigned MAX_RESIDENT_BLOCKS = 16;
+constexpr unsigned MAX_GRID_HEIGHT = 65535;
 constexpr int ORDINARY_SHARED_BYTES = 48 << 10;
 
 struct Context {
@@ -46,12 +51,21 @@ struct Fiber {
 struct Warp {
     Barrier barrier;
     uint64_t values[2][WARP]; // by the parity of the generation: a thread can be one exchange ahead
+    double tile_operands[2][WARP][3];
+};
+
+// Blocks that run at the same time.
+struct Group {
+    std::vector<std::vector<char>> shared;
+    unsigned arrivals;
 };
 
 struct Block {
     std::vector<std::unique_ptr<Fiber>> fibers; // kept from launch to launch
     Context scheduler;
-    Barrier barrier;
+    Barrier barriers[BARRIERS];
+    Group *group;
+    unsigned cluster_barriers;
     Warp warps[MAX_THREADS / WARP];
     char *shared;
     const std::function<void()> *body;
@@ -139,7 +153,18 @@ bool can_run(const Fiber &fiber) {
     return !fiber.has_finished && (!fiber.awaited || fiber.awaited->generation != fiber.awaited_generation);
 }
 
-void run_block() {
+void run_block(const cudaLaunchConfig_t &config, const std::function<void()> &body, Group &group, unsigned index) {
+    block = &storage;
+    while (block->fibers.size() < config.blockDim.x)
+        add_fiber();
+    std::vector<char> &shared = group.shared[index % group.shared.size()];
+    block->shared = shared.data();
+    block->body = &body;
+    block->group = &group;
+    block->cluster_barriers = 0;
+    gridDim = config.gridDim;
+    blockDim = config.blockDim;
+    blockIdx = {index % gridDim.x, index / gridDim.x % gridDim.y, index / gridDim.x / gridDim.y};
     unsigned threads = blockDim.x, running = threads;
     for (unsigned thread = 0; thread < threads; thread++) {
         block->fibers[thread]->has_finished = false;
@@ -157,7 +182,7 @@ void run_block() {
             has_moved = true;
         }
         if (!has_moved)
-            fault("some threads wait at a barrier that the others never reach", block->barrier.line);
+            fault("some threads wait at a barrier that the others never reach", block->barriers[0].line);
     }
 }
 
@@ -177,26 +202,29 @@ cudaError_t allow_shared_memory(const void *kernel, int bytes) {
 }
 
 cudaError_t run(const void *kernel, const cudaLaunchConfig_t &config, const std::function<void()> &body) {
-    if (config.gridDim.x == 0 || config.blockDim.x == 0 || config.blockDim.x > MAX_THREADS ||
-        config.dynamicSmemBytes > (size_t)shared_limit(kernel))
+    unsigned blocks = config.gridDim.x * config.gridDim.y * config.gridDim.z, together = 1;
+    if (config.numAttrs > 0)
+        together = config.attrs->id == cudaLaunchAttributeCooperative ? blocks : config.attrs->val.clusterDim.x;
+    if (blocks == 0 || std::max(config.gridDim.y, config.gridDim.z) > MAX_GRID_HEIGHT || config.blockDim.x == 0 ||
+        config.blockDim.x > MAX_THREADS || config.dynamicSmemBytes > (size_t)shared_limit(kernel) ||
+        together > MAX_RESIDENT_BLOCKS || blocks % together != 0)
         return cudaErrorInvalidValue;
-    block = &storage;
-    while (block->fibers.size() < config.blockDim.x)
-        add_fiber();
-    std::vector<char> shared(config.dynamicSmemBytes);
-    block->shared = shared.data();
-    block->body = &body;
-    gridDim = config.gridDim;
-    blockDim = config.blockDim;
-    for (unsigned done = 0; done < gridDim.x; done++) {
-        blockIdx.x = gridDim.x - 1 - done; // nothing may rely on the blocks' order
-        std::fill(shared.begin(), shared.end(), (char)POISON);
-        run_block();
+    for (unsigned end = blocks; end > 0; end -= together) { // nothing may rely on the blocks' order
+        Group group = {{together, std::vector<char>(config.dynamicSmemBytes, (char)POISON)}, 0};
+        std::vector<std::thread> others;
+        others.reserve(together - 1);
+        for (unsigned index = end - together + 1; index < end; index++)
+            others.emplace_back([&, index] { run_block(config, body, group, index); });
+        run_block(config, body, group, end - together);
+        for (std::thread &other : others)
+            other.join();
     }
     return cudaSuccess;
 }
 
-void block_barrier(int line) { wait_at(block->barrier, blockDim.x, line); }
+char *shared_memory_of(int cluster_rank) { return block->group->shared.at(cluster_rank).data(); }
+
+void block_barrier(int line) { wait_at(block->barriers[0], blockDim.x, line); }
 
 const uint64_t *exchange(unsigned mask, uint64_t value, int line) {
     if (mask != ~0U)
@@ -210,4 +238,34 @@ const uint64_t *exchange(unsigned mask, uint64_t value, int line) {
 
 } // namespace emulator
 
-char *dynamic_shared_memory() { return emulator::block->shared; }
+using namespace emulator;
+
+char *dynamic_shared_memory() { return block->shared; }
+void barrier_among(int number, int threads) { wait_at(block->barriers[number], threads, 0); }
+
+void let_others_run() {
+    std::this_thread::yield();
+    switch_to(current().context, block->scheduler, nullptr);
+}
+
+void cluster_sync() {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        add_and_release(&block->group->arrivals, 1);
+        block->cluster_barriers++;
+        while (load_and_acquire(&block->group->arrivals) < block->cluster_barriers * block->group->shared.size())
+            let_others_run();
+    }
+    __syncthreads();
+}
+
+void multiply_tile(double c[4], const double a[2], double b) {
+    Warp &warp = block->warps[threadIdx.x / WARP];
+    auto &operands = warp.tile_operands[warp.barrier.generation % 2];
+    unsigned lane = threadIdx.x % WARP;
+    operands[lane][0] = a[0], operands[lane][1] = a[1], operands[lane][2] = b;
+    __syncwarp();
+    for (unsigned entry = 0; entry < 4; entry++)
+        for (unsigned k = 0; k < 4; k++)
+            c[entry] += operands[lane / 4 * 4 + k][entry / 2] * operands[(lane % 4 * 2 + entry % 2) * 4 + k][2];
+}

@@ -28,9 +28,10 @@ cudaError_t cudaGetDevice(int *ordinal) { return *ordinal = 0, cudaSuccess; }
 cudaError_t cudaSetDevice(int ordinal) { return ordinal == 0 ? cudaSuccess : cudaErrorInvalidValue; }
 
 cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int) {
-    *value = attribute == cudaDevAttrComputeCapabilityMajor ? 9
-             : attribute == cudaDevAttrMultiProcessorCount  ? emulator::PROCESSORS
-                                                            : emulator::SHARED_BYTES;
+    *value = attribute == cudaDevAttrClusterLaunch            ? 1
+             : attribute == cudaDevAttrComputeCapabilityMajor ? 9
+             : attribute == cudaDevAttrMultiProcessorCount    ? emulator::PROCESSORS
+                                                              : emulator::SHARED_BYTES;
     return cudaSuccess;
 }
 
@@ -84,6 +85,15 @@ cudaError_t cudaMemsetAsync(void *memory, int value, size_t bytes, cudaStream_t)
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, int, cudaStream_t) {
     return std::memcpy(to, from, bytes), cudaSuccess;
 }
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned, int) {
+    return cudaHostAlloc((void **)stream, 1, 0);
+}
+cudaError_t cudaStreamDestroy(cudaStream_t stream) { return cudaFreeHost(stream); }
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) { return cudaHostAlloc((void **)event, 1, 0); }
+cudaError_t cudaEventDestroy(cudaEvent_t event) { return cudaFreeHost(event); }
+cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t) { return cudaSuccess; }
+cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
+cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return cudaSuccess; }
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus *status) {
     return *status = cudaStreamCaptureStatusNone, cudaSuccess;

@@ -67,7 +67,7 @@ static pumice_status multiply(pumice_context *ctx, const gemm_call *call) {
     begin_blas_calls(pumice_get_threads());
     for (int64_t member = 0; member < call->c.batch; member++)
         ((fortran_gemm *)library->routines[GEMM][call->c.type])(
-            call->a_transposed ? "T" : "N", call->b_transposed ? "T" : "N", &m, &n, &k, call->alpha,
+            &"NTC"[call->a_form], &"NTC"[call->b_form], &m, &n, &k, call -> alpha,
             pumice_members(call->a, member, 1).data, &call->a_leading, pumice_members(call->b, member, 1).data,
             &call->b_leading, call->beta, pumice_members(call->c, member, 1).data, &call->c_leading, 1, 1);
     end_blas_calls();

@@ -4,8 +4,6 @@
 #include "backend/cpu/blas.h"
 #include "core/scalar.h"
 
-#define SCALAR_TYPE ((pumice_type)(2 * IS_COMPLEX + (REAL_BITS == 64)))
-
 // Workspace for the blocked paths: block sizes reach 64 with a 65 x 64 factor in gehrd, 128 pairs of columns in trevc3,
 // and hseqr documents 11 n as its best. A routine that finds less than it likes uses smaller blocks.
 INLINE int lapack_work_length(int n) { return 257 * n + 65 * 64; }

@@ -6,9 +6,8 @@
 
 #include "backend/cuda/gpu.h"
 
-// Values of cublasStatus_t and cublasOperation_t.
+// Values of cublasStatus_t.
 enum { CUBLAS_SUCCESS = 0, CUBLAS_ALLOCATION_FAILED = 3 };
-enum { AS_IT_IS = 0, TRANSPOSED = 1 };
 
 typedef int strided_gemm(void *handle, int, int, int, int, int, const void *, const void *, int, long long,
                          const void *, int, long long, const void *, void *, int, long long, int);
@@ -54,24 +53,29 @@ static pumice_status check_cublas(pumice_context *ctx, int result) {
                 "cuBLAS failed with status %d", result);
 }
 
-static pumice_status prepare_handle(pumice_context *ctx) {
+// One handle for each stream that can be busy, since a handle owns workspace.
+static pumice_status prepare_handle(pumice_context *ctx, void **handle) {
     pthread_once(&opened, open_library);
     if (*cublas.error)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "cuBLAS could not be loaded: %s", cublas.error);
-    if (!ctx->gpu->cublas)
-        TRY(check_cublas(ctx, cublas.create(&ctx->gpu->cublas)));
-    return check_cublas(ctx, cublas.set_stream(ctx->gpu->cublas, ctx->stream));
+    void **slot = &ctx->gpu->cublas[stream_number(ctx)];
+    if (!*slot)
+        TRY(check_cublas(ctx, cublas.create(slot)));
+    *handle = *slot;
+    return check_cublas(ctx, cublas.set_stream(*handle, ctx->stream));
 }
 
 void close_cublas(gpu_link *gpu) {
-    if (gpu->cublas)
-        cublas.destroy(gpu->cublas);
+    for (int k = 0; k < LENGTH(gpu->cublas); k++)
+        if (gpu->cublas[k])
+            cublas.destroy(gpu->cublas[k]);
 }
 
 void describe_cublas(pumice_context *ctx, pumice_description *description) {
     int version = 0;
-    description->has_library = prepare_handle(ctx) == PUMICE_OK &&
-                               check_cublas(ctx, cublas.get_version(ctx->gpu->cublas, &version)) == PUMICE_OK;
+    void *handle = NULL;
+    description->has_library = prepare_handle(ctx, &handle) == PUMICE_OK &&
+                               check_cublas(ctx, cublas.get_version(handle, &version)) == PUMICE_OK;
     if (description->has_library)
         snprintf(description->library, sizeof description->library, "cuBLAS %d.%d.%d", version / 10000,
                  version / 100 % 100, version % 100);
@@ -80,12 +84,12 @@ void describe_cublas(pumice_context *ctx, pumice_description *description) {
 }
 
 pumice_status cublas_gemm(pumice_context *ctx, const gemm_call *call) {
-    TRY(prepare_handle(ctx));
+    void *handle = NULL;
+    TRY(prepare_handle(ctx, &handle));
     pumice_matrix a = call->a, b = call->b, c = call->c;
     if (c.batch > INT_MAX)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "cuBLAS takes at most %d products at once", INT_MAX);
-    return check_cublas(ctx, cublas.gemm[c.type](ctx->gpu->cublas, call->a_transposed ? TRANSPOSED : AS_IT_IS,
-                                                 call->b_transposed ? TRANSPOSED : AS_IT_IS, (int)c.rows,
+    return check_cublas(ctx, cublas.gemm[c.type](handle, (int)call->a_form, (int)call->b_form, (int)c.rows,
                                                  (int)c.columns, (int)a.columns, call->alpha, a.data, call->a_leading,
                                                  a.batch_stride, b.data, call->b_leading, b.batch_stride, call->beta,
                                                  c.data, call->c_leading, c.batch_stride, (int)c.batch));

@@ -73,6 +73,9 @@ static pumice_status fill_link(pumice_context *ctx, gpu_link *gpu) {
     TRY(check_cuda(ctx, cudaDeviceGetAttribute(&gpu->processors, cudaDevAttrMultiProcessorCount, gpu->ordinal)));
     TRY(check_cuda(ctx,
                    cudaDeviceGetAttribute(&gpu->shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu->ordinal)));
+    int has_clusters = 0;
+    TRY(check_cuda(ctx, cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, gpu->ordinal)));
+    gpu->has_clusters = has_clusters;
     TRY(check_cuda(ctx, share_pool(gpu->ordinal, &gpu->pool)));
     return check_cuda(ctx, cudaHostAlloc((void **)&gpu->failure_flag, sizeof *gpu->failure_flag, cudaHostAllocMapped));
 }
@@ -97,6 +100,7 @@ static pumice_status open_link(pumice_context *ctx, int ordinal) {
 static void close_link(pumice_context *ctx) {
     if (!is_forked_child) {
         close_cublas(ctx->gpu);
+        close_streams(ctx->gpu);
         cudaFreeHost(ctx->gpu->failure_flag);
     }
     free(ctx->gpu);

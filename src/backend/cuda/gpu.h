@@ -7,16 +7,30 @@
 
 BEGIN_C
 
+#define SIDE_STREAMS 4
+
 // A context's hold on one GPU.
 typedef struct gpu_link {
     int ordinal, previous_ordinal;
     int processors, shared_bytes; // multiprocessors, and the most shared memory that a block can have
     cudaMemPool_t pool;
     int32_t *failure_flag;
-    void *cublas;
+    bool has_clusters;
+    cudaStream_t side_streams[SIDE_STREAMS];
+    cudaEvent_t event;
+    void *cublas[1 + SIDE_STREAMS];
 } gpu_link;
 
 pumice_status check_cuda(pumice_context *ctx, cudaError_t error);
+
+// Streams for work that overlaps with the caller's; the first has the highest priority. A routine points ctx->stream at
+// one for a while, and before it returns restores the caller's and makes that follow them.
+pumice_status side_stream(pumice_context *ctx, int number, void **stream);
+// Work queued on `later` from now on waits for what has been queued on `earlier` so far.
+pumice_status order_streams(pumice_context *ctx, void *earlier, void *later);
+// 0 for the caller's stream, 1 + its number for a side stream.
+int stream_number(const pumice_context *ctx);
+void close_streams(gpu_link *gpu);
 
 pumice_status gpu_copy(pumice_context *ctx, pumice_matrix from, pumice_matrix to);
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, Literal
 
-from ._frameworks import Source
+from ._frameworks import Source, source_of
 from ._runtime import CPU, context, cuda, parse_device
 
 OnError = Literal["raise", "nan"]
@@ -18,6 +18,8 @@ class Status(IntEnum):
     NOT_FINITE = 1
     NO_CONVERGENCE = 2
     OVERFLOW = 3
+    SINGULAR = 4
+    NOT_POSITIVE_DEFINITE = 5
 
 
 class LinAlgError(ValueError):
@@ -47,6 +49,24 @@ def square_shape(source: Source) -> tuple[int, ...]:
     return shape
 
 
+def pair_of(a: Any, b: Any, b_dimensions: int = 2) -> tuple[Source, Any]:
+    """Two inputs in one type and with the same batch dimensions: the first as a source, the second as an array."""
+    first, second = source_of(a), source_of(b)
+    if type(first) is not type(second) or first.device != second.device:
+        raise TypeError("both inputs must be arrays of the same framework on the same device")
+    shapes = tuple(first.array.shape), tuple(second.array.shape)
+    if len(shapes[0]) < 2 or len(shapes[1]) < b_dimensions:
+        raise ValueError(f"the inputs have too few dimensions: their shapes are {shapes[0]} and {shapes[1]}")
+    batches = shapes[0][:-2], shapes[1][: len(shapes[1]) - b_dimensions]
+    if first.type_name == second.type_name and batches[0] == batches[1]:
+        return first, second.array
+    import numpy
+
+    type_name, batch = numpy.result_type(first.type_name, second.type_name).name, numpy.broadcast_shapes(*batches)
+    first = source_of(first.expanded(type_name, batch + shapes[0][-2:]))
+    return first, second.expanded(type_name, batch + shapes[1][len(batches[1]) :])
+
+
 def _device_for(source: Source, device: object) -> int:
     if device is None:
         return source.device
@@ -58,14 +78,18 @@ def _device_for(source: Source, device: object) -> int:
 
 def call(
     routine: Callable[..., tuple[int, int, str] | None],
-    option: int,
+    options: tuple[float, ...],
     source: Source,
     outputs: Sequence[Output],
     device: object,
     on_error: OnError,
     return_status: bool,
+    more_inputs: Sequence[Any] = (),
 ) -> list[Any]:
-    """Returns the wanted outputs, followed by the statuses if they were asked for."""
+    """Returns the wanted outputs, followed by the statuses if they were asked for.
+
+    The routine's tensors are the source, `more_inputs` (arrays like it, or None), the outputs and the statuses.
+    """
     if on_error not in ("raise", "nan"):
         raise ValueError(f'on_error must be "raise" or "nan", not {on_error!r}')
     target = context(_device_for(source, device))
@@ -73,8 +97,10 @@ def call(
     raises = on_error == "raise" and not source.is_capturing()
     arrays = [output and source.empty(*output) for output in outputs]
     status = None if raises else source.empty(batch, "int32")
-    capsules = [None if array is None else source.export(array) for array in (source.array, *arrays, status)]
-    if failure := routine(target, source.stream, option, *capsules):
+    capsules = [
+        None if array is None else source.export(array) for array in (source.array, *more_inputs, *arrays, status)
+    ]
+    if failure := routine(target, source.stream, options, capsules):
         raise _error(batch, *failure)
     results = [array for array in arrays if array is not None]
     if return_status:

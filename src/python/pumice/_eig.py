@@ -60,7 +60,7 @@ def _decompose(
     shape, result_type = square_shape(source), _COMPLEX[source.type_name]
     vectors = (shape, result_type)
     outputs = ((shape[:-1], result_type), vectors if left else None, vectors if right else None)
-    return call(_native.eig, _BALANCES.index(balance), source, outputs, device, on_error, return_status)
+    return call(_native.eig, (_BALANCES.index(balance),), source, outputs, device, on_error, return_status)
 
 
 @overload
@@ -133,5 +133,5 @@ def schur(a: Any, *, device: object = None, on_error: OnError = "raise", return_
     """
     source = source_of(a)
     factor = (square_shape(source), source.type_name)
-    results = call(_native.schur, 0, source, (factor, factor), device, on_error, return_status)
+    results = call(_native.schur, (), source, (factor, factor), device, on_error, return_status)
     return SchurStatusResult(*results) if return_status else SchurResult(*results)

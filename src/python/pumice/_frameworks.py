@@ -44,6 +44,9 @@ class Source:
         self.array = array.astype("float64") if array.dtype.kind in "biu" else array
         self.type_name = _floating(self.array.dtype.type.__name__)
 
+    def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
+        return self.module.broadcast_to(self.array.astype(type_name, copy=False), shape)
+
     def is_capturing(self) -> bool:
         return False
 
@@ -98,6 +101,9 @@ class TorchSource(Source):
             self.device = cuda(self._device.index)
             self.stream = torch._C._cuda_getCurrentRawStream(self._device.index)  # the public way is ten times slower
 
+    def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
+        return self.array.to(getattr(self.module, type_name)).expand(shape)
+
     def is_capturing(self) -> bool:
         return self.stream != 0 and bool(self.module.cuda.is_current_stream_capturing())
 
@@ -138,6 +144,9 @@ class JaxSource(Source):
         self._dlpack_device = array.__dlpack_device__()
         if array.device.platform != "cpu":
             self.device = cuda(self._dlpack_device[1])
+
+    def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
+        return self.module.numpy.broadcast_to(self.array.astype(type_name), shape)
 
     def export(self, array: Any) -> object:
         if isinstance(array, _Buffer):

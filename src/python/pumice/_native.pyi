@@ -1,14 +1,18 @@
+from collections.abc import Callable
 from typing import TypeAlias
 
 Context: TypeAlias = object
 Capsule: TypeAlias = object
 Failure: TypeAlias = tuple[int, int, str]  # flat batch index, status, cause
+# From a context, a stream, options, and tensors that end with the statuses.
+Routine: TypeAlias = Callable[[Context, int, tuple[float, ...], list[Capsule | None]], Failure | None]
+
+eig: Routine
+schur: Routine
 
 version: str
 
 def create_context(device: int, /) -> Context: ...
-def eig(context: Context, stream: int, balance: int, /, *a_w_left_right_status: Capsule | None) -> Failure | None: ...
-def schur(context: Context, stream: int, unused: int, /, *a_t_z_status: Capsule | None) -> Failure | None: ...
 def allocate(context: Context, type: int, shape: tuple[int, ...], /) -> Capsule: ...
 def wait(context: Context, /) -> None: ...
 def tune(context: Context, name: str | None, value: int, /) -> None: ...

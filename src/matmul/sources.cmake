@@ -1,0 +1,1 @@
+target_sources(pumice PRIVATE src/matmul/matmul.c)

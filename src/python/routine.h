@@ -1,0 +1,21 @@
+// Calling the C API from Python.
+#pragma once
+
+#include "tensors.h"
+
+#define CONTEXT_NAME "pumice.context"
+#define MAX_OPTIONS 12
+
+// Sets the exception that matches the status, and returns NULL.
+PyObject *raise_status(const pumice_context *ctx, pumice_status status);
+PyObject *none_or_raise(const pumice_context *ctx, pumice_status status);
+int to_context(PyObject *capsule, pumice_context **ctx);
+
+// A batched routine. Its tensors end with the statuses.
+typedef struct {
+    int tensors, core_dimensions[MAX_TENSORS];
+    pumice_status (*call)(pumice_context *ctx, const pumice_matrix *views, const double *options);
+} routine;
+
+// Takes (context, stream, tuple of numbers, list of capsules or None). Returns None, or the first failure.
+PyObject *run_routine(const routine *r, PyObject *arguments);
