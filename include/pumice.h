@@ -40,7 +40,12 @@ typedef enum {
     PUMICE_FLOAT64,
     PUMICE_COMPLEX64,
     PUMICE_COMPLEX128,
-    PUMICE_INT32 /* statuses only */
+    PUMICE_INT32, /* statuses and indices only */
+    /* Formats for storage and products. */
+    PUMICE_FLOAT16,
+    PUMICE_BFLOAT16,
+    PUMICE_FLOAT8_E4M3, /* it has NaN but no infinity */
+    PUMICE_FLOAT8_E5M2
 } pumice_type;
 
 PUMICE_API size_t pumice_type_size(pumice_type type);
@@ -126,6 +131,9 @@ typedef struct {
     int has_library;
     int processors; /* threads or multiprocessors */
     int64_t memory_bytes;
+    int integer_bits;     /* of the library: 32 or 64 */
+    int controls_threads; /* whether pumice_set_threads reaches the library */
+    int is_serialized;    /* whether calls to the library are made one at a time */
 } pumice_description;
 
 PUMICE_API int pumice_gpu_count(void);
@@ -135,9 +143,34 @@ PUMICE_API pumice_status pumice_describe(pumice_context *ctx, pumice_description
 PUMICE_API void pumice_set_threads(int count);
 PUMICE_API int pumice_get_threads(void);
 
-/* Names the shared library that gives BLAS and LAPACK, before the first call that needs one. PUMICE_BLAS overrides it.
- */
+/* Names the shared library that gives BLAS and LAPACK, or a BLAS and a LAPACK with a colon between, before the first
+ * call that needs one. PUMICE_BLAS overrides it. */
 PUMICE_API pumice_status pumice_use_blas(const char *path);
+
+typedef void (*pumice_function)(void);
+
+typedef struct {
+    const char *name; /* "dgemm" with the Fortran signature, or "cublasGemmEx" with that of cuBLAS */
+    pumice_function function;
+} pumice_routine;
+
+typedef struct {
+    const pumice_routine *routines; /* those that pumice has no use for are ignored */
+    int count;
+    int integer_bits;   /* CPU only: 32 or 64 */
+    int is_thread_safe; /* CPU only: if not, calls are serialised */
+} pumice_routine_table;
+
+/* The program's own routines, for the CPU or for every GPU, before the first call that needs one. They take precedence
+ * over the library, which gives the rest. */
+PUMICE_API pumice_status pumice_use_routines(pumice_device device, const pumice_routine_table *table);
+/* Whether pumice uses a routine of this name, and has found it. */
+PUMICE_API int pumice_has_routine(pumice_device device, const char *name);
+
+/* Whether the CPU's BLAS is called from one thread at a time. "Auto" does so for one that is known to be unsafe, unless
+ * PUMICE_BLAS_SERIALIZE is "on" or "off". */
+typedef enum { PUMICE_SERIALIZE_AUTO, PUMICE_SERIALIZE_ON, PUMICE_SERIALIZE_OFF } pumice_serialize;
+PUMICE_API void pumice_set_blas_serialize(pumice_serialize mode);
 
 /* ---- Routines ----
  *
@@ -171,7 +204,8 @@ PUMICE_API pumice_status pumice_schur(pumice_context *ctx, pumice_matrix a, pumi
                                       const pumice_schur_options *options, int32_t *info);
 
 typedef struct {
-    double alpha[2], beta[2]; /* real and imaginary parts; NULL options mean 1 and 0 */
+    double alpha[2], beta[2];     /* real and imaginary parts; NULL options mean 1 and 0 */
+    int conjugate_a, conjugate_b; /* to transpose, exchange a view's sizes and strides */
 } pumice_matmul_options;
 
 /* c = alpha a b + beta c, by the loaded BLAS or cuBLAS. */

@@ -1,6 +1,7 @@
 if(gpu STREQUAL emulated)
   add_library(emulated_cublas MODULE emulator/cublas.c)
-  target_link_libraries(emulated_cublas PRIVATE pumice)
+  target_include_directories(emulated_cublas PRIVATE ../src)
+  target_link_libraries(emulated_cublas PRIVATE pumice m)
 endif()
 
 # Python tests run these.

@@ -5,20 +5,37 @@
 
 BEGIN_C
 
-// How BLAS reads a column-major operand, numbered as in cuBLAS.
+// These three are numbered as in cuBLAS. The form is how BLAS reads a column-major operand.
 typedef enum { PLAIN, TRANSPOSED, ADJOINT } blas_form;
+typedef enum { ON_LEFT, ON_RIGHT } blas_side;
+typedef enum { LOWER_HALF, UPPER_HALF } blas_half;
 
-// c = alpha a b + beta c. The views have the shapes of the factors, which are stored in the given forms.
+typedef enum {
+    GENERAL_PRODUCT,    // c = alpha a b + beta c
+    TRIANGULAR_SOLVE,   // c = a⁻¹ c, or c a⁻¹
+    TRIANGULAR_PRODUCT, // c = a c, or c a
+    HERMITIAN_PRODUCT,  // c = alpha a b + beta c, or alpha b a + beta c
+    RANK_K_UPDATE,      // c = alpha a a^H + beta c
+    RANK_2K_UPDATE      // c = alpha (a b^H + b a^H) + beta c
+} blas_operation;
+
+// The views have the shapes of the factors, which are stored by columns in the given forms.
 typedef struct {
     pumice_matrix a, b, c;
     blas_form a_form, b_form;
     int a_leading, b_leading, c_leading;
-    const void *alpha, *beta; // in the operands' type
-} gemm_call;
+    const void *alpha, *beta; // in c's type, or float if that is narrow
+    blas_operation operation;
+    blas_side side;
+    blas_half half; // of the triangular or Hermitian operand, as it is stored
+    bool is_unit, rounds_to_tf32;
+} blas_call;
 
-// All but `enter`, `close`, `free` and `count` run between `enter` and `leave`.
+// All but `enter`, `close`, `free` and the first three run between `enter` and `leave`.
 typedef struct {
     int (*count)(void);
+    pumice_status (*use_routines)(const pumice_routine_table *table);
+    bool (*has_routine)(const char *name);
     pumice_status (*enter)(pumice_context *ctx, pumice_device device);
     void (*leave)(pumice_context *ctx);
     void (*close)(pumice_context *ctx);
@@ -32,7 +49,7 @@ typedef struct {
 
     pumice_status (*clear)(pumice_context *ctx, void *memory, size_t bytes);
     pumice_status (*copy)(pumice_context *ctx, pumice_matrix from, pumice_matrix to); // both on this device
-    pumice_status (*gemm)(pumice_context *ctx, const gemm_call *call);
+    pumice_status (*blas)(pumice_context *ctx, const blas_call *call);
     pumice_status (*wait)(pumice_context *ctx);
 
     // GPU only. A transfer to or from the host is complete on return.

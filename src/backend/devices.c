@@ -5,6 +5,16 @@
 
 int pumice_gpu_count(void) { return cuda_backend.count(); }
 
+pumice_status pumice_use_routines(pumice_device device, const pumice_routine_table *table) {
+    if (!table || table->count < 0 || (table->count > 0 && !table->routines))
+        return PUMICE_BAD_ARGUMENT;
+    return backend_of(device)->use_routines ? backend_of(device)->use_routines(table) : PUMICE_NOT_SUPPORTED;
+}
+
+int pumice_has_routine(pumice_device device, const char *name) {
+    return name && backend_of(device)->has_routine && backend_of(device)->has_routine(name);
+}
+
 pumice_status pumice_context_create(pumice_context **ctx, pumice_device device) {
     *ctx = calloc(1, sizeof **ctx);
     if (!*ctx)

@@ -8,7 +8,8 @@
 static const struct {
     const char *name;
     size_t size;
-} types[] = {{"float32", 4}, {"float64", 8}, {"complex64", 8}, {"complex128", 16}, {"int32", 4}};
+} types[] = {{"float32", 4}, {"float64", 8},  {"complex64", 8},     {"complex128", 16}, {"int32", 4},
+             {"float16", 2}, {"bfloat16", 2}, {"float8_e4m3fn", 1}, {"float8_e5m2", 1}};
 
 static bool is_type(pumice_type type) { return (unsigned)type < (unsigned)LENGTH(types); }
 
@@ -16,7 +17,7 @@ size_t pumice_type_size(pumice_type type) { return is_type(type) ? types[type].s
 const char *pumice_type_name(pumice_type type) { return is_type(type) ? types[type].name : "an unknown type"; }
 
 pumice_type pumice_complex_type(pumice_type type) {
-    return type == PUMICE_FLOAT32 || type == PUMICE_COMPLEX64 ? PUMICE_COMPLEX64 : PUMICE_COMPLEX128;
+    return type == PUMICE_FLOAT64 || type == PUMICE_COMPLEX128 ? PUMICE_COMPLEX128 : PUMICE_COMPLEX64;
 }
 
 pumice_matrix pumice_row_major(void *data, pumice_type type, int64_t rows, int64_t columns, int64_t batch) {

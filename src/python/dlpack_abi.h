@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
-enum { DL_INT = 0, DL_FLOAT = 2, DL_COMPLEX = 5 };
+enum { DL_INT = 0, DL_FLOAT = 2, DL_BFLOAT = 4, DL_COMPLEX = 5, DL_FLOAT8_E4M3FN = 10, DL_FLOAT8_E5M2 = 12 };
 
 typedef struct {
     void *data;

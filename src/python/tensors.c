@@ -11,7 +11,11 @@ static const struct {
                 [PUMICE_FLOAT64] = {DL_FLOAT, 64},
                 [PUMICE_COMPLEX64] = {DL_COMPLEX, 64},
                 [PUMICE_COMPLEX128] = {DL_COMPLEX, 128},
-                [PUMICE_INT32] = {DL_INT, 32}};
+                [PUMICE_INT32] = {DL_INT, 32},
+                [PUMICE_FLOAT16] = {DL_FLOAT, 16},
+                [PUMICE_BFLOAT16] = {DL_BFLOAT, 16},
+                [PUMICE_FLOAT8_E4M3] = {DL_FLOAT8_E4M3FN, 8},
+                [PUMICE_FLOAT8_E5M2] = {DL_FLOAT8_E5M2, 8}};
 
 static const dl_tensor *borrow(PyObject *capsule) {
     if (PyCapsule_IsValid(capsule, "dltensor"))
@@ -32,7 +36,7 @@ static bool read_kind(const dl_tensor *tensor, pumice_matrix *view) {
     }
     view->location = on_host ? PUMICE_CPU : PUMICE_CUDA(tensor->device_id);
     view->data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
-    for (view->type = PUMICE_FLOAT32; view->type <= PUMICE_INT32; view->type++)
+    for (view->type = PUMICE_FLOAT32; view->type <= PUMICE_FLOAT8_E5M2; view->type++)
         if (tensor->code == dl_types[view->type].code && tensor->bits == dl_types[view->type].bits &&
             tensor->lanes == 1)
             return true;

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "backend/backend.h"
-#include "backend/cpu/blas.h"
+#include "backend/cpu/products.h"
 #include "backend/cpu/threads.h"
 #include "core/arena.h"
 
@@ -21,10 +21,7 @@ static pumice_status describe(pumice_context *ctx, pumice_description *descripti
                            : "");
     description->processors = pumice_get_threads();
     description->memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    const blas_library *library;
-    description->has_library = load_blas(ctx, &library) == PUMICE_OK;
-    snprintf(description->library, sizeof description->library, "%s",
-             description->has_library ? library->description : ctx->error);
+    describe_blas(ctx, description);
     return PUMICE_OK;
 }
 
@@ -55,26 +52,16 @@ static pumice_status copy(pumice_context *ctx, pumice_matrix from, pumice_matrix
         copy_entries(from, to, 4);
     else if (size == 8)
         copy_entries(from, to, 8);
-    else
+    else if (size == 16)
         copy_entries(from, to, 16);
+    else
+        copy_entries(from, to, (int64_t)size);
     return PUMICE_OK;
 }
 
-static pumice_status multiply(pumice_context *ctx, const gemm_call *call) {
-    const blas_library *library;
-    TRY(load_blas(ctx, &library));
-    int m = (int)call->c.rows, n = (int)call->c.columns, k = (int)call->a.columns;
-    begin_blas_calls(pumice_get_threads());
-    for (int64_t member = 0; member < call->c.batch; member++)
-        ((fortran_gemm *)library->routines[GEMM][call->c.type])(
-            &"NTC"[call->a_form], &"NTC"[call->b_form], &m, &n, &k, call -> alpha,
-            pumice_members(call->a, member, 1).data, &call->a_leading, pumice_members(call->b, member, 1).data,
-            &call->b_leading, call->beta, pumice_members(call->c, member, 1).data, &call->c_leading, 1, 1);
-    end_blas_calls();
-    return PUMICE_OK;
-}
-
-const backend cpu_backend = {.enter = enter,
+const backend cpu_backend = {.use_routines = use_blas_table,
+                             .has_routine = has_blas_routine,
+                             .enter = enter,
                              .leave = leave,
                              .describe = describe,
                              .allocate = allocate,
@@ -83,5 +70,5 @@ const backend cpu_backend = {.enter = enter,
                              .release_workspace = release,
                              .clear = clear,
                              .copy = copy,
-                             .gemm = multiply,
+                             .blas = cpu_blas,
                              .wait = wait_for_nothing};

@@ -17,14 +17,10 @@ typedef struct {
     real *values;    // 2 n
 } lapack_problem;
 
-typedef void reflector_routine(const int *, const int *, const int *, scalar *, const int *, scalar *, scalar *,
-                               const int *, int *);
-
 // GEHRD reduces `a` to Hessenberg form; ORGHR turns the reflectors that it leaves into their product.
 static inline void lapack_reflectors(const lapack_problem *p, blas_routine routine, scalar *a) {
-    int low = p->first + 1, high = p->last + 1, length = lapack_work_length(p->n), info;
-    ((reflector_routine *)p->library->routines[routine][SCALAR_TYPE])(&p->n, &low, &high, a, &p->leading, p->tau,
-                                                                      p->work, &length, &info);
+    FORTRAN(p->library, routine, SCALAR_TYPE, INT(p->n), INT(p->first + 1), INT(p->last + 1), a, INT(p->leading),
+            p->tau, p->work, INT(lapack_work_length(p->n)), INT(0));
 }
 
 // A real routine takes the eigenvalues as two arrays, and a complex one takes a real work array.
@@ -38,29 +34,24 @@ static inline void lapack_reflectors(const lapack_problem *p, blas_routine routi
 
 // Takes h to Schur form, updating z if there is one, and tells whether the iteration converged.
 static inline bool lapack_schur(const lapack_problem *p, scalar *h, scalar *z) {
-    typedef void routine(const char *, const char *, const int *, const int *, const int *, scalar *, const int *,
-                         real *, IF_REAL(real *) scalar *, const int *, scalar *, const int *, int *, size_t, size_t);
-    int low = p->first + 1, high = p->last + 1, length = lapack_work_length(p->n), info;
-    ((routine *)p->library->routines[HSEQR][SCALAR_TYPE])("S", z ? "V" : "N", &p->n, &low, &high, h, &p->leading,
-                                                          p->values, IF_REAL(p->values + p->n) z ? z : h, &p->leading,
-                                                          p->work, &length, &info, 1, 1);
+    fortran_int info = 0;
+    FORTRAN(p->library, HSEQR, SCALAR_TYPE, "S", z ? "V" : "N", INT(p->n), INT(p->first + 1), INT(p->last + 1), h,
+            INT(p->leading), p->values, IF_REAL(p->values + p->n) z ? z : h, INT(p->leading), p->work,
+            INT(lapack_work_length(p->n)), &info);
     return info == 0;
 }
 
 // Overwrites the Schur vectors z with eigenvectors; a real matrix's pair gets a column for each part.
 static inline void lapack_eigenvectors(const lapack_problem *p, bool left, scalar *t, scalar *z) {
-    typedef void routine(const char *, const char *, const int *, const int *, scalar *, const int *, scalar *,
-                         const int *, scalar *, const int *, const int *, int *, scalar *, const int *,
-                         IF_COMPLEX(real *, const int *) int *, size_t, size_t);
-    int length = lapack_work_length(p->n), unused = 0, found, info;
-    ((routine *)p->library->routines[TREVC3][SCALAR_TYPE])(left ? "L" : "R", "B", &unused, &p->n, t, &p->leading, z,
-                                                           &p->leading, z, &p->leading, &p->n, &found, p->work, &length,
-                                                           IF_COMPLEX(p->values, &p->n) & info, 1, 1);
+    const fortran_int *n = INT(p->n), *leading = INT(p->leading);
+    FORTRAN(p->library, TREVC3, SCALAR_TYPE, left ? "L" : "R", "B", INT(0), n, t, leading, z, leading, z, leading, n,
+            INT(0), p->work, INT(lapack_work_length(p->n)), IF_COMPLEX(p->values, n) INT(0));
 }
 
 // c = a b, or a^H b; all are n x n.
 static inline void lapack_multiply(const lapack_problem *p, bool adjoint, const scalar *a, const scalar *b, scalar *c) {
     scalar one = constant(1), zero = constant(0);
-    ((fortran_gemm *)p->library->routines[GEMM][SCALAR_TYPE])(adjoint ? "C" : "N", "N", &p->n, &p->n, &p->n, &one, a,
-                                                              &p->leading, b, &p->leading, &zero, c, &p->leading, 1, 1);
+    const fortran_int *n = INT(p->n), *leading = INT(p->leading);
+    FORTRAN(p->library, GEMM, SCALAR_TYPE, adjoint ? "C" : "N", "N", n, n, n, &one, a, leading, b, leading, &zero, c,
+            leading);
 }

@@ -29,7 +29,9 @@ pumice_status gpu_copy(pumice_context *ctx, pumice_matrix from, pumice_matrix to
     size_t size = pumice_type_size(to.type);
     int64_t blocks = divide_up(to.batch * to.rows * to.columns, COPY_THREADS);
     return launch(ctx,
-                  size == 4   ? copy_entries<4>
+                  size == 1   ? copy_entries<1>
+                  : size == 2 ? copy_entries<2>
+                  : size == 4 ? copy_entries<4>
                   : size == 8 ? copy_entries<8>
                               : copy_entries<16>,
                   MIN(blocks, (int64_t)COPY_BLOCKS_PER_PROCESSOR * ctx->gpu->processors), COPY_THREADS, 0, arguments);

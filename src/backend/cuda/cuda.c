@@ -195,6 +195,8 @@ static pumice_status transfer(pumice_context *ctx, const void *from, void *to, s
 static int32_t *failure_flag(pumice_context *ctx) { return ctx->gpu->failure_flag; }
 
 const backend cuda_backend = {.count = count,
+                              .use_routines = use_cublas_table,
+                              .has_routine = has_cublas_routine,
                               .enter = enter,
                               .leave = leave,
                               .close = close_link,
@@ -206,7 +208,7 @@ const backend cuda_backend = {.count = count,
                               .release_workspace = release,
                               .clear = clear,
                               .copy = gpu_copy,
-                              .gemm = cublas_gemm,
+                              .blas = cublas_blas,
                               .wait = wait_for_stream,
                               .transfer = transfer,
                               .failure_flag = failure_flag};

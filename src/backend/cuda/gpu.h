@@ -34,7 +34,9 @@ void close_streams(gpu_link *gpu);
 
 pumice_status gpu_copy(pumice_context *ctx, pumice_matrix from, pumice_matrix to);
 
-pumice_status cublas_gemm(pumice_context *ctx, const gemm_call *call);
+pumice_status cublas_blas(pumice_context *ctx, const blas_call *call);
+pumice_status use_cublas_table(const pumice_routine_table *table);
+bool has_cublas_routine(const char *name);
 void describe_cublas(pumice_context *ctx, pumice_description *description);
 void close_cublas(gpu_link *gpu);
 

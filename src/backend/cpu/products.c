@@ -1,0 +1,82 @@
+// The back end's BLAS operations on the CPU.
+#include "backend/cpu/products.h"
+
+#include "backend/cpu/threads.h"
+
+// Below this many multiply-adds the BLAS has no use for a second thread.
+#define ONE_THREAD_WORK 2e6
+
+typedef struct {
+    const blas_call *call;
+    const blas_library *library;
+    blas_routine routine;
+} blas_run;
+
+void for_each_member(int64_t batch, double work_per_member, void (*body)(int64_t, int, void *), void *argument) {
+    int threads = pumice_get_threads();
+    bool is_spread = batch >= threads || work_per_member < ONE_THREAD_WORK;
+    begin_blas_calls(is_spread ? 1 : threads);
+    parallel_for(batch, is_spread ? threads_for(batch) : 1, body, argument);
+    end_blas_calls();
+}
+
+// With one column, the level-2 routines spare the packing of the matrix.
+static blas_routine routine_for(const blas_call *call) {
+    switch (call->operation) {
+    case GENERAL_PRODUCT:
+        return call->c.columns == 1 && call->a.columns > 0 && call->b_form != ADJOINT ? GEMV : GEMM;
+    case TRIANGULAR_SOLVE:
+        return call->c.columns == 1 && call->side == ON_LEFT ? TRSV : TRSM;
+    case TRIANGULAR_PRODUCT:
+        return TRMM;
+    case HERMITIAN_PRODUCT:
+        return HEMM;
+    default:
+        return call->operation == RANK_K_UPDATE ? HERK : HER2K;
+    }
+}
+
+static void run_member(int64_t member, int thread, void *argument) {
+    (void)thread;
+    const blas_run *run = argument;
+    const blas_call *p = run->call;
+    pumice_type type = p->c.type;
+    const void *a = pumice_members(p->a, member, 1).data, *b = pumice_members(p->b, member, 1).data;
+    void *c = pumice_members(p->c, member, 1).data;
+    const fortran_int *m = INT(p->c.rows), *n = INT(p->c.columns), *k = INT(p->a.columns);
+    const fortran_int *lda = INT(p->a_leading), *ldb = INT(p->b_leading), *ldc = INT(p->c_leading);
+    const char *forms = "NTC", *form = forms + p->a_form, *side = p->side == ON_LEFT ? "L" : "R";
+    const char *half = p->half == LOWER_HALF ? "L" : "U", *diagonal = p->is_unit ? "U" : "N";
+    switch (run->routine) {
+    case GEMM:
+        FORTRAN(run->library, GEMM, type, form, forms + p->b_form, m, n, k, p->alpha, a, lda, b, ldb, p->beta, c, ldc);
+        break;
+    case GEMV:
+        FORTRAN(run->library, GEMV, type, form, p->a_form == PLAIN ? m : k, p->a_form == PLAIN ? k : m, p->alpha, a,
+                lda, b, p->b_form == PLAIN ? INT(1) : ldb, p->beta, c, INT(1));
+        break;
+    case TRSV:
+        FORTRAN(run->library, TRSV, type, half, form, diagonal, m, a, lda, c, INT(1));
+        break;
+    case HEMM:
+        FORTRAN(run->library, HEMM, type, side, half, m, n, p->alpha, a, lda, b, ldb, p->beta, c, ldc);
+        break;
+    case HERK:
+        FORTRAN(run->library, HERK, type, half, form, n, k, p->alpha, a, lda, p->beta, c, ldc);
+        break;
+    case HER2K:
+        FORTRAN(run->library, HER2K, type, half, form, n, k, p->alpha, a, lda, b, ldb, p->beta, c, ldc);
+        break;
+    default:
+        FORTRAN(run->library, run->routine, type, side, half, form, diagonal, m, n, p->alpha, a, lda, c, ldc);
+    }
+}
+
+pumice_status cpu_blas(pumice_context *ctx, const blas_call *call) {
+    blas_run run = {call, NULL, routine_for(call)};
+    TRY(load_routine(ctx, run.routine, call->c.type, &run.library));
+    double entries = (double)call->c.rows * (double)call->c.columns;
+    for_each_member(call->c.batch, entries * (double)call->a.columns * (call->c.columns == 1 ? 10 : 1), run_member,
+                    &run);
+    return PUMICE_OK;
+}

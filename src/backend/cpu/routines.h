@@ -1,0 +1,21 @@
+// Every BLAS and LAPACK routine in use: ROUTINE(enumerator, name for the real types, name for the complex types), less
+// the letter of the type. NULL stands for a routine that those types lack. Included wherever the list is needed.
+ROUTINE(GEMM, "gemm", "gemm")
+ROUTINE(GEMV, "gemv", "gemv")
+ROUTINE(TRSM, "trsm", "trsm")
+ROUTINE(TRSV, "trsv", "trsv")
+ROUTINE(TRMM, "trmm", "trmm")
+ROUTINE(HERK, "syrk", "herk")
+ROUTINE(HER2K, "syr2k", "her2k")
+ROUTINE(HEMM, "symm", "hemm")
+
+ROUTINE(GETRF, "getrf", "getrf")
+ROUTINE(POTRF, "potrf", "potrf")
+ROUTINE(TRTRI, "trtri", "trtri")
+ROUTINE(GEQRF, "geqrf", "geqrf")
+ROUTINE(ORGQR, "orgqr", "ungqr")
+
+ROUTINE(GEHRD, "gehrd", "gehrd")
+ROUTINE(ORGHR, "orghr", "unghr")
+ROUTINE(HSEQR, "hseqr", "hseqr")
+ROUTINE(TREVC3, "trevc3", "trevc3")
