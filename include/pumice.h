@@ -203,6 +203,37 @@ typedef struct {
 PUMICE_API pumice_status pumice_schur(pumice_context *ctx, pumice_matrix a, pumice_matrix t, pumice_matrix z,
                                       const pumice_schur_options *options, int32_t *info);
 
+/* -- Factorisations and solves -- */
+
+typedef struct {
+    int upper;           /* read the upper half, and give U with A = U^H U; else the lower, and L with A = L L^H */
+    pumice_matrix minor; /* if set, 1 x 1 int32: the order of the leading minor that is not positive definite, or 0 */
+} pumice_cholesky_options;
+
+/* The other half of the factor is zero. */
+PUMICE_API pumice_status pumice_cholesky(pumice_context *ctx, pumice_matrix a, pumice_matrix factor,
+                                         const pumice_cholesky_options *options, int32_t *info);
+
+typedef struct {
+    int upper, unit_diagonal;
+} pumice_tri_inv_options;
+
+/* The inverse of one half of a. Its other half is zero. */
+PUMICE_API pumice_status pumice_tri_inv(pumice_context *ctx, pumice_matrix a, pumice_matrix inverse,
+                                        const pumice_tri_inv_options *options, int32_t *info);
+
+/* The arithmetic of a factorisation. Below the input's own, the solution is refined to the input's accuracy. */
+typedef enum {
+    PUMICE_PRECISION_AUTO, /* the fastest */
+    PUMICE_PRECISION_FULL,
+    PUMICE_PRECISION_FP32,
+    PUMICE_PRECISION_TF32,
+    PUMICE_PRECISION_BF16,
+    PUMICE_PRECISION_FP16
+} pumice_precision;
+
+/* -- Products and conversions -- */
+
 typedef struct {
     double alpha[2], beta[2];     /* real and imaginary parts; NULL options mean 1 and 0 */
     int conjugate_a, conjugate_b; /* to transpose, exchange a view's sizes and strides */

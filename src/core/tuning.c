@@ -19,6 +19,32 @@ static const struct {
     // The widest SIMD registers to use, if the processor has them.
     [CPU_VECTOR_BYTES] = {"cpu_vector_bytes", ALL(64)},
 
+    // A team takes the whole matrix; the blocked algorithms above.
+    [FACTOR_CPU_TEAM_MAX_N] = {"factor_cpu_team_max_n", ALL(32)},
+    [FACTOR_GPU_TEAM_MAX_N] = {"factor_gpu_team_max_n", ALL(32)},
+    // The order at which the GPU's recursions end, if the kernels take that much.
+    [FACTOR_BASE] = {"factor_base", ALL(128)},
+    // The depth of the trailing update, in full precision and below it: enough to be bound by arithmetic.
+    [FACTOR_DEPTH] = {"factor_depth", ALL(512)},
+    [FACTOR_NARROW_DEPTH] = {"factor_narrow_depth", ALL(1024)},
+    // A Hermitian update by general products takes this many columns at a time.
+    [CHOLESKY_STRIP] = {"cholesky_strip", ALL(2048)},
+    // The columns that are updated after every leaf.
+    [LU_PANEL] = {"lu_panel", ALL(256)},
+    // The most threads in a block of a leaf, and the most blocks in its cluster.
+    [LU_LEAF_THREADS] = {"lu_leaf_threads", ALL(256)},
+    [LU_CLUSTER_BLOCKS] = {"lu_cluster_blocks", ALL(16)},
+    // A block takes the whole matrix while m n min(m, n) is below this times the batch; cuSOLVER above.
+    [QR_GPU_TEAM_MAX_WORK] = {"qr_gpu_team_max_work", ALL(250000)},
+    // From these orders "auto" factors in FP32, and a matrix with a dominant entry in each row in FP16.
+    [SOLVE_CPU_FP32_MIN_N] = {"solve_cpu_fp32_min_n", ALL(1000)},
+    [SOLVE_GPU_FP32_MIN_N] = {"solve_gpu_fp32_min_n", ALL(12000)},
+    [SOLVE_GPU_FP16_MIN_N] = {"solve_gpu_fp16_min_n", ALL(6000)},
+    // From this order the host waits to see whether elimination grew, since one block would take too long to repair it.
+    [SOLVE_WAITS_MIN_N] = {"solve_waits_min_n", ALL(1025)},
+    // Batched products up to this size are ours; the library's above.
+    [MATMUL_TINY_MAX_N] = {"matmul_tiny_max_n", ALL(8)},
+
     // LAPACK's limit; an ordinary matrix takes two.
     [EIG_SWEEPS_PER_ROW] = {"eig_sweeps_per_row", ALL(30)},
     // One matrix to a SIMD lane, while a cohort fits in cache and each thread has enough matrices to fill some lanes.

@@ -112,9 +112,11 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pumice._native", .m_size = -1,
                                  .m_methods = functions};
 
+extern PyMethodDef factor_functions[];
 extern PyMethodDef eig_functions[];
 
 static PyMethodDef *const capabilities[] = {
+    factor_functions,
     eig_functions,
 };
 

@@ -7,6 +7,9 @@ Failure: TypeAlias = tuple[int, int, str]  # flat batch index, status, cause
 # From a context, a stream, options, and tensors that end with the statuses.
 Routine: TypeAlias = Callable[[Context, int, tuple[float, ...], list[Capsule | None]], Failure | None]
 
+cholesky: Routine
+tri_inv: Routine
+
 eig: Routine
 schur: Routine
 

@@ -1,0 +1,26 @@
+// Factorisations and substitution in place, for a batch in BLAS layout on either device. They neither check nor scale.
+// The CPU calls LAPACK; the GPU recurses on halves down to our own kernels, with cuBLAS for the products.
+#pragma once
+
+#include "backend/gemm.h"
+
+BEGIN_C
+
+// The lower half becomes L, and the upper half is spoilt. From a failing minor on, the diagonal is not positive. On the
+// GPU a precision other than full wants a row-major matrix in single precision, with entries near 1.
+pumice_status factor_definite(pumice_context *ctx, pumice_matrix a, pumice_precision precision);
+
+// b = t⁻¹ b, with one launch for the whole batch. A complex adjoint is laid out like b.
+pumice_status substitute(pumice_context *ctx, triangle t, pumice_matrix b);
+
+// The inverse of a lower triangle, with zeros above it.
+pumice_status invert_lower(pumice_context *ctx, pumice_matrix l, bool is_unit, pumice_matrix inverse);
+
+pumice_status factor_definite_on_cpu(pumice_context *ctx, pumice_matrix a);
+pumice_status invert_lower_on_cpu(pumice_context *ctx, pumice_matrix l, bool is_unit);
+
+pumice_status factor_definite_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_precision precision);
+// With `is_triangular`, t and b are both lower triangular.
+pumice_status substitute_on_gpu(pumice_context *ctx, triangle t, pumice_matrix b, bool is_triangular);
+
+END_C

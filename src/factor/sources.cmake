@@ -1,0 +1,8 @@
+target_sources(pumice PRIVATE
+  src/factor/blocked.c src/factor/by_lapack.c src/factor/call.c src/factor/review.c src/factor/small_job.c
+  src/factor/triangular.c)
+add_typed_sources(factor SOURCES src/factor/small_cpu.c DEFINITIONS VARIANT=one_lane)
+add_lane_sources(factor src/factor/small_cpu.c)
+add_gpu_sources(factor
+  ONCE src/factor/pack.cu src/factor/recursion.c src/factor/review_gpu.cu src/factor/update.c
+  TYPED src/factor/small_gpu.cu src/factor/triangles.cu)

@@ -1,0 +1,105 @@
+"""cholesky and tri_inv."""
+
+import numpy as np
+import pytest
+
+import pumice
+from support import stride_forms
+from systems import PATHS, assert_small, definite, gaussian
+
+SIZES = (0, 1, 3, 8, 21, 40)
+
+
+@pytest.fixture(params=PATHS)
+def path(request):
+    with pumice.tuning(**PATHS[request.param]):
+        yield
+
+
+def hidden(a, upper):
+    """With NaN in the half that must not be read."""
+    return np.where(np.tri(a.shape[-1], k=-1, dtype=bool).T ^ upper & ~np.eye(a.shape[-1], dtype=bool), np.nan, a)
+
+
+def check_cholesky(a, upper, device):
+    factor = pumice.cholesky(hidden(a, upper), upper=upper, device=device)
+    lower = factor.conj().swapaxes(-1, -2) if upper else factor
+    diagonal = np.diagonal(lower, 0, -1, -2)
+    assert factor.dtype == a.dtype
+    assert not np.triu(lower, 1).any()
+    assert (diagonal.real > 0).all()
+    assert not diagonal.imag.any()
+    wide = lower.astype(np.clongdouble)
+    assert_small(wide @ wide.conj().swapaxes(-1, -2) - a, a)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_cholesky(device, dtype, path, upper):
+    for n in SIZES:
+        check_cholesky(definite(dtype, 3, n), upper, device)
+
+
+def test_cholesky_of_several_blocks(device, dtype):
+    check_cholesky(definite(dtype, 1, 150), False, device)
+
+
+def test_cholesky_at_extreme_scales(device, dtype, path):
+    limits = np.finfo(dtype)
+    for scale in limits.smallest_normal / 64, limits.max / 8:
+        check_cholesky(definite(dtype, 2, 9) * scale, False, device)
+
+
+def test_the_failing_minor_is_named(device, dtype, path):
+    a = definite(dtype, 4, 20)
+    a[1, 12, 12] = -1
+    a[2, 3, 2] = np.inf
+    with pytest.raises(pumice.LinAlgError, match=r"matrix 1 of .* minor of order 13") as raised:
+        pumice.cholesky(a, device=device)
+    assert raised.value.minor == 13
+    factor, status = pumice.cholesky(a, device=device, on_error="nan", return_status=True)
+    assert list(status) == [0, pumice.Status.NOT_POSITIVE_DEFINITE, pumice.Status.NOT_FINITE, 0]
+    assert np.isnan(factor[1:3]).all()
+    assert np.array_equal(factor[::3], pumice.cholesky(a[::3], device=device))
+
+
+def test_a_repeated_basis_vector_is_not_definite(device, dtype, path):
+    twice = [0, 1, 2, 3, 4, 0]
+    a = definite(dtype, 40, 5)[:, twice][:, :, twice]
+    assert (pumice.cholesky(a, device=device, on_error="nan", return_status=True).status != 0).all()
+
+
+def check_inverse(a, lower, unit, device):
+    given = hidden(a, not lower)
+    t = np.tril(a) if lower else np.triu(a)
+    if unit:
+        diagonal = np.eye(a.shape[-1], dtype=bool)
+        given, t = np.where(diagonal, np.nan, given), np.where(diagonal, 1, t)
+    x = pumice.tri_inv(given, lower=lower, unit_diagonal=unit, device=device)
+    assert np.array_equal(x, np.tril(x) if lower else np.triu(x))
+    assert_small(t.astype(np.clongdouble) @ x - np.eye(a.shape[-1]), t, x)
+
+
+@pytest.mark.parametrize(("lower", "unit"), [(True, False), (False, False), (True, True), (False, True)])
+def test_tri_inv(device, dtype, path, lower, unit):
+    for n in SIZES:
+        check_inverse(definite(dtype, 2, n) * 1.5, lower, unit, device)
+
+
+def test_tri_inv_of_several_blocks(device, dtype):
+    check_inverse(definite(dtype, 1, 150), False, False, device)
+
+
+def test_tri_inv_fails_member_by_member(device, dtype, path):
+    a = np.tril(gaussian(dtype, 4, 10, 10)) + 4 * np.eye(10, dtype=dtype)
+    a[0, 4, 4], a[1, 5, 2], a[2, 9, 9] = 0, np.nan, np.finfo(dtype).smallest_subnormal
+    x, status = pumice.tri_inv(a, device=device, on_error="nan", return_status=True)
+    assert list(status) == [pumice.Status.SINGULAR, pumice.Status.NOT_FINITE, pumice.Status.OVERFLOW, 0]
+    assert np.isnan(x[:3]).all()
+    assert np.isfinite(x[3]).all()
+
+
+def test_any_strides(device, path):
+    a = definite(np.complex128, 3, 18)
+    for routine in pumice.cholesky, pumice.tri_inv:
+        for form in stride_forms(a).values():
+            np.testing.assert_allclose(routine(form, device=device), routine(a, device=device), atol=1e-14)
