@@ -5,7 +5,7 @@ target_link_libraries(internals INTERFACE gpu_runtime)
 
 add_library(pumice SHARED
   src/core/context.c src/core/status.c src/core/tuning.c src/core/view.c
-  src/backend/batch.c src/backend/devices.c src/backend/entries.c src/backend/gemm.c src/backend/memory.c
+  src/backend/batch.c src/backend/devices.c src/backend/entries.c src/backend/gemm.c src/backend/memory.c src/backend/scratch.c
   src/backend/cpu/blas.c src/backend/cpu/cpu.c src/backend/cpu/products.c src/backend/cpu/threads.c)
 add_library(pumice::pumice ALIAS pumice)
 target_include_directories(pumice PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -56,7 +56,7 @@ function(add_gpu_sources name)
   endif()
 endfunction()
 
-add_gpu_sources(backend ONCE src/backend/cuda/cuda.c src/backend/cuda/cublas.c src/backend/cuda/streams.c src/backend/cuda/copy.cu src/backend/cuda/entries.cu)
+add_gpu_sources(backend ONCE src/backend/cuda/cuda.c src/backend/cuda/cublas.c src/backend/cuda/cusolver.c src/backend/cuda/streams.c src/backend/cuda/copy.cu src/backend/cuda/entries.cu)
 if(gpu STREQUAL none)
   target_sources(pumice PRIVATE src/backend/cuda/absent.c)
 elseif(gpu STREQUAL emulated)

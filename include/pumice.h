@@ -232,6 +232,55 @@ typedef enum {
     PUMICE_PRECISION_FP16
 } pumice_precision;
 
+typedef enum { PUMICE_PLAIN, PUMICE_TRANSPOSED, PUMICE_ADJOINT } pumice_form;
+
+/* The rows of a solve's report. */
+enum {
+    PUMICE_REPORT_PRECISION,      /* of the factors that gave x */
+    PUMICE_REPORT_ITERATIONS,     /* of refinement, in every precision that was tried */
+    PUMICE_REPORT_FELL_BACK,      /* 1 if a lesser precision was tried and given up */
+    PUMICE_REPORT_BACKWARD_ERROR, /* ||b - A x|| / (||A|| ||x|| + ||b||) in the infinity norm, for the worst column */
+    PUMICE_REPORT_ROWS
+};
+
+typedef struct {
+    pumice_precision precision;
+    int positive_definite, upper; /* A is then given by its lower half, or its upper */
+    pumice_form form;             /* of A */
+    pumice_matrix report;         /* if set, PUMICE_REPORT_ROWS x 1 in float32 or float64 */
+} pumice_solve_options;
+
+/* form(A) x = b, for n x k members of b and x. Refinement, and an order above 1024, make the call wait for the GPU. */
+PUMICE_API pumice_status pumice_solve(pumice_context *ctx, pumice_matrix a, pumice_matrix b, pumice_matrix x,
+                                      const pumice_solve_options *options, int32_t *info);
+
+/* With r, c and `order` the columns 1, 2 and 0 of the pivots, rows `order` of diag(2^r) A diag(2^c) are L U, or that
+ * matrix is L L^H. */
+typedef struct {
+    pumice_matrix a;              /* a solve needs it only to refine or to report */
+    pumice_matrix triangles;      /* n x n: of a's type in full precision, else float32 or complex64 */
+    pumice_matrix pivots;         /* n x 3 int32 */
+    pumice_precision precision;   /* "auto" means full */
+    int positive_definite, upper; /* as in pumice_solve_options */
+} pumice_factors;
+
+/* Fills the triangles and pivots. Below full precision, singularity shows only in the solve. */
+PUMICE_API pumice_status pumice_lu_factor(pumice_context *ctx, const pumice_factors *factors, int32_t *info);
+/* Of the options, it takes the form and the report. */
+PUMICE_API pumice_status pumice_lu_solve(pumice_context *ctx, const pumice_factors *factors, pumice_matrix b,
+                                         pumice_matrix x, const pumice_solve_options *options, int32_t *info);
+
+PUMICE_API pumice_status pumice_inv(pumice_context *ctx, pumice_matrix a, pumice_matrix inverse, int32_t *info);
+/* det A = sign exp(logabsdet). Both are 1 x 1, and the second is real. A singular matrix gives 0 and -infinity. */
+PUMICE_API pumice_status pumice_slogdet(pumice_context *ctx, pumice_matrix a, pumice_matrix sign,
+                                        pumice_matrix logabsdet, int32_t *info);
+/* A lower bound on ||A|| ||A^-1|| in the 1-norm, seldom under a third of it: 1 x 1 and real. Infinity if singular. */
+PUMICE_API pumice_status pumice_cond_estimate(pumice_context *ctx, pumice_matrix a, pumice_matrix estimate,
+                                              int32_t *info);
+/* A = q r. For m x n members and k = min(m, n), q is m x k with orthonormal columns, and r is k x n. */
+PUMICE_API pumice_status pumice_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix q, pumice_matrix r,
+                                   int32_t *info);
+
 /* -- Products and conversions -- */
 
 typedef struct {
@@ -239,9 +288,25 @@ typedef struct {
     int conjugate_a, conjugate_b; /* to transpose, exchange a view's sizes and strides */
 } pumice_matmul_options;
 
-/* c = alpha a b + beta c, by the loaded BLAS or cuBLAS. */
+/* c = alpha a b + beta c, by the loaded BLAS or cuBLAS. a and b have one type. If that is FP16 or BF16, sums are in
+ * FP32, and c is of their type or float32. */
 PUMICE_API pumice_status pumice_matmul(pumice_context *ctx, pumice_matrix a, pumice_matrix b, pumice_matrix c,
                                        const pumice_matmul_options *options);
+
+/* Products whose members lie anywhere. The views give the shapes, strides, types and locations, and a's batch the
+ * count; their data and batch strides are ignored. The arrays of addresses are in host memory. No c may overlap another
+ * operand. */
+typedef struct {
+    pumice_matrix a, b, c;
+    void *const *a_members, *const *b_members, *const *c_members;
+    pumice_matmul_options options;
+} pumice_matmul_group;
+
+PUMICE_API pumice_status pumice_matmul_grouped(pumice_context *ctx, const pumice_matmul_group *groups, int64_t count);
+
+/* Between any two floating or narrow types, except from complex to real. It rounds to nearest even, and keeps NaN and
+ * infinity; e4m3 has NaN for both. */
+PUMICE_API pumice_status pumice_convert(pumice_context *ctx, pumice_matrix from, pumice_matrix to);
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,9 @@ import hypothesis
 import pytest
 
 import support
+from systems import path
+
+__all__ = ["path"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")

@@ -1,6 +1,9 @@
 """Inputs and checks for the tests of the factorisations."""
 
 import numpy as np
+import pytest
+
+import pumice
 
 # Tuning that takes small inputs down each path.
 BLOCKED = {
@@ -11,8 +14,16 @@ BLOCKED = {
     "factor_narrow_depth": 16,
     "cholesky_strip": 12,
     "lu_panel": 16,
+    "lu_panel_entries": 0,
+    "qr_gpu_team_max_work": 0,
 }
 PATHS = {"default": {}, "blocked": BLOCKED, "one lane": {"cpu_vector_bytes": 0, "gpu_shared_bytes": 0}}
+
+
+@pytest.fixture(params=PATHS)
+def path(request):
+    with pumice.tuning(**PATHS[request.param]):
+        yield
 
 
 def gaussian(dtype, *shape, seed=0):
@@ -36,3 +47,23 @@ def assert_small(residual, a, x=None, units=2):
     limits, n = np.finfo(a.dtype), max(a.shape[-2:])
     size = (norm(a) * limits.eps + n * np.longdouble(limits.smallest_subnormal)) * (1 if x is None else norm(x))
     assert (norm(residual) <= units * n * size).all()
+
+
+def conditioned(dtype, n, condition, is_definite=False):
+    """With singular values spread evenly in their logarithm."""
+    u, v = np.linalg.qr(gaussian(np.result_type(dtype, np.float64), 2, n, n)).Q
+    a = (u * np.geomspace(1, 1 / condition, n)) @ (u if is_definite else v).conj().T
+    return ((a + a.conj().T) / 2 if is_definite else a).astype(dtype)
+
+
+def wilkinson(dtype, n):
+    """Well conditioned, yet partial pivoting doubles its last column at every step."""
+    a = np.eye(n) - np.tri(n, k=-1)
+    a[:, -1] = 1
+    return a.astype(dtype)
+
+
+def assert_solves(a, x, b, units=2):
+    assert x.dtype == a.dtype
+    assert x.shape == b.shape
+    assert_small(a.astype(np.clongdouble) @ x - b, a, x, units)

@@ -5,15 +5,9 @@ import pytest
 
 import pumice
 from support import stride_forms
-from systems import PATHS, assert_small, definite, gaussian
+from systems import assert_small, definite, gaussian
 
 SIZES = (0, 1, 3, 8, 21, 40)
-
-
-@pytest.fixture(params=PATHS)
-def path(request):
-    with pumice.tuning(**PATHS[request.param]):
-        yield
 
 
 def hidden(a, upper):

@@ -29,6 +29,7 @@ typedef struct {
     blas_side side;
     blas_half half; // of the triangular or Hermitian operand, as it is stored
     bool is_unit, rounds_to_tf32;
+    bool is_indirect; // each view's data is an array, on its device, of its members' addresses
 } blas_call;
 
 // All but `enter`, `close`, `free` and the first three run between `enter` and `leave`.
@@ -54,6 +55,7 @@ typedef struct {
 
     // GPU only. A transfer to or from the host is complete on return.
     pumice_status (*transfer)(pumice_context *ctx, const void *from, void *to, size_t bytes);
+    bool (*is_capturing)(pumice_context *ctx);
     int32_t *(*failure_flag)(pumice_context *ctx); // host memory that kernels can write
 } backend;
 

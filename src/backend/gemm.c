@@ -51,6 +51,7 @@ pumice_status general_product(pumice_context *ctx, pumice_matrix a, pumice_matri
     blas_call call = by_rows ? (blas_call){transpose(b), transpose(a), transpose(c)} : (blas_call){a, b, c};
     call.a_form = stored_form(call.a, conjugates[by_rows]);
     call.b_form = stored_form(call.b, conjugates[!by_rows]);
+    call.is_indirect = options->is_indirect;
     call.rounds_to_tf32 = options->rounds_to_tf32;
     return run_blas(ctx, options->alpha, options->beta, call);
 }

@@ -25,6 +25,7 @@ pumice_status multiply_blocks(pumice_context *ctx, double alpha, pumice_matrix a
 typedef struct {
     double alpha[2], beta[2];
     bool conjugates_a, conjugates_b, rounds_to_tf32;
+    bool is_indirect; // each view's data is an array, on its device, of its members' addresses
 } product_options;
 
 pumice_status general_product(pumice_context *ctx, pumice_matrix a, pumice_matrix b, pumice_matrix c,

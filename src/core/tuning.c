@@ -29,8 +29,9 @@ static const struct {
     [FACTOR_NARROW_DEPTH] = {"factor_narrow_depth", ALL(1024)},
     // A Hermitian update by general products takes this many columns at a time.
     [CHOLESKY_STRIP] = {"cholesky_strip", ALL(2048)},
-    // The columns that are updated after every leaf.
+    // The columns that are updated after every leaf: this many, or as many as have this many entries.
     [LU_PANEL] = {"lu_panel", ALL(256)},
+    [LU_PANEL_ENTRIES] = {"lu_panel_entries", ALL(1 << 21)},
     // The most threads in a block of a leaf, and the most blocks in its cluster.
     [LU_LEAF_THREADS] = {"lu_leaf_threads", ALL(256)},
     [LU_CLUSTER_BLOCKS] = {"lu_cluster_blocks", ALL(16)},

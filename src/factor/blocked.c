@@ -1,6 +1,9 @@
 #include "factor/blocked.h"
 
 #include "backend/entries.h"
+#ifdef HAS_GPU
+#include "backend/cuda/gpu.h"
+#endif
 
 pumice_status factor_definite(pumice_context *ctx, pumice_matrix a, pumice_precision precision) {
 #ifdef HAS_GPU
@@ -10,9 +13,27 @@ pumice_status factor_definite(pumice_context *ctx, pumice_matrix a, pumice_preci
     return (void)precision, factor_definite_on_cpu(ctx, a);
 }
 
+pumice_status factor_general(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges,
+                             pumice_precision precision) {
+#ifdef HAS_GPU
+    if (a.location != PUMICE_CPU)
+        return factor_general_on_gpu(ctx, a, order, exchanges, precision);
+#endif
+    return (void)precision, factor_general_on_cpu(ctx, a, order, exchanges);
+}
+
+pumice_status library_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix tau, bool forms_q) {
+#ifdef HAS_GPU
+    if (a.location != PUMICE_CPU)
+        return cusolver_qr(ctx, a, tau, forms_q);
+#endif
+    return lapack_qr(ctx, a, tau, forms_q);
+}
+
+// cuBLAS takes one vector through a whole triangle in one launch.
 pumice_status substitute(pumice_context *ctx, triangle t, pumice_matrix b) {
 #ifdef HAS_GPU
-    if (b.location != PUMICE_CPU && !is_empty(b))
+    if (b.location != PUMICE_CPU && !is_empty(b) && (b.batch > 1 || b.columns > 1 || b.row_stride != 1))
         return substitute_on_gpu(ctx, t, b, false);
 #endif
     return triangular_solve(ctx, ON_LEFT, t, b);

@@ -10,6 +10,14 @@ BEGIN_C
 // GPU a precision other than full wants a row-major matrix in single precision, with entries near 1.
 pumice_status factor_definite(pumice_context *ctx, pumice_matrix a, pumice_precision precision);
 
+// P a = L U, for `a` in the layout that is_factor_layout() wants. The rows of `order` are exchanged with those of `a`,
+// and `exchanges`, if set, counts that for each member. A zero pivot is passed over. The precision is as above.
+pumice_status factor_general(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges,
+                             pumice_precision precision);
+
+// Each column-major member becomes R and the reflectors, or with `forms_q` the reflectors become Q, as in LAPACK.
+pumice_status library_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix tau, bool forms_q);
+
 // b = t⁻¹ b, with one launch for the whole batch. A complex adjoint is laid out like b.
 pumice_status substitute(pumice_context *ctx, triangle t, pumice_matrix b);
 
@@ -17,9 +25,13 @@ pumice_status substitute(pumice_context *ctx, triangle t, pumice_matrix b);
 pumice_status invert_lower(pumice_context *ctx, pumice_matrix l, bool is_unit, pumice_matrix inverse);
 
 pumice_status factor_definite_on_cpu(pumice_context *ctx, pumice_matrix a);
+pumice_status factor_general_on_cpu(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges);
+pumice_status lapack_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix tau, bool forms_q);
 pumice_status invert_lower_on_cpu(pumice_context *ctx, pumice_matrix l, bool is_unit);
 
 pumice_status factor_definite_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_precision precision);
+pumice_status factor_general_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges,
+                                    pumice_precision precision);
 // With `is_triangular`, t and b are both lower triangular.
 pumice_status substitute_on_gpu(pumice_context *ctx, triangle t, pumice_matrix b, bool is_triangular);
 

@@ -1,5 +1,6 @@
 // The blocked factorisations on the CPU.
 #include "backend/cpu/products.h"
+#include "backend/cpu/threads.h"
 #include "backend/wide.h"
 #include "factor/blocked.h"
 
@@ -7,7 +8,15 @@ typedef struct {
     const blas_library *library;
     pumice_matrix a; // column-major
     const char *half, *diagonal;
+    pumice_matrix order, tau;
+    int32_t *exchanges;
+    bool forms_q;
+    char *work; // for each thread
+    size_t work_bytes;
 } lapack_call;
+
+// LAPACK's blocked QR takes this many columns at a time, at most.
+#define QR_BLOCK 128
 
 static double cube(int64_t n) { return (double)n * (double)n * (double)n; }
 
@@ -46,4 +55,54 @@ pumice_status invert_lower_on_cpu(pumice_context *ctx, pumice_matrix l, bool is_
     TRY(load_routine(ctx, TRTRI, l.type, &call.library));
     for_each_member(l.batch, cube(l.rows) / 6, invert_member, &call);
     return PUMICE_OK;
+}
+
+static pumice_status run_with_work(pumice_context *ctx, lapack_call *call, blas_routine routine, double work,
+                                   void (*body)(int64_t, int, void *)) {
+    TRY(load_routine(ctx, routine, call->a.type, &call->library));
+    TRY(acquire_workspace(ctx, PUMICE_CPU, threads_for(call->a.batch) * call->work_bytes, (void **)&call->work));
+    for_each_member(call->a.batch, work, body, call);
+    release_workspace(ctx, PUMICE_CPU, call->work);
+    return PUMICE_OK;
+}
+
+static void factor_general_member(int64_t member, int thread, void *argument) {
+    const lapack_call *p = argument;
+    int64_t n = p->a.rows;
+    fortran_int *pivots = memset(p->work + thread * p->work_bytes, 0, p->work_bytes);
+    FORTRAN(p->library, GETRF, p->a.type, INT(n), INT(n), pumice_members(p->a, member, 1).data,
+            INT(column_leading(p->a)), pivots, INT(0));
+    for (int64_t k = 0; k < n; k++) {
+        int64_t pivot = fortran_entry(p->library, pivots, k) - 1;
+        if (pivot <= k || pivot >= n) // NaN can make it anything
+            continue;
+        int32_t row = *index_at(&p->order, member, k);
+        *index_at(&p->order, member, k) = *index_at(&p->order, member, pivot);
+        *index_at(&p->order, member, pivot) = row;
+        if (p->exchanges)
+            p->exchanges[member]++;
+    }
+}
+
+pumice_status factor_general_on_cpu(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges) {
+    lapack_call call = {.a = a, .order = order, .exchanges = exchanges, .work_bytes = a.rows * sizeof(fortran_int)};
+    return run_with_work(ctx, &call, GETRF, cube(a.rows) / 3, factor_general_member);
+}
+
+static void qr_of_member(int64_t member, int thread, void *argument) {
+    const lapack_call *p = argument;
+    void *a = pumice_members(p->a, member, 1).data, *tau = pumice_members(p->tau, member, 1).data;
+    void *work = p->work + thread * p->work_bytes;
+    const fortran_int *m = INT(p->a.rows), *n = INT(p->a.columns), *leading = INT(column_leading(p->a));
+    if (p->forms_q)
+        FORTRAN(p->library, ORGQR, p->a.type, m, n, n, a, leading, tau, work, INT(QR_BLOCK * *n), INT(0));
+    else
+        FORTRAN(p->library, GEQRF, p->a.type, m, n, a, leading, tau, work, INT(QR_BLOCK * *n), INT(0));
+}
+
+pumice_status lapack_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix tau, bool forms_q) {
+    lapack_call call = {
+        .a = a, .tau = tau, .forms_q = forms_q, .work_bytes = QR_BLOCK * a.columns * pumice_type_size(a.type)};
+    return run_with_work(ctx, &call, forms_q ? ORGQR : GEQRF, (double)a.rows * (double)a.columns * (double)tau.rows,
+                         qr_of_member);
 }

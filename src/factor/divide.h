@@ -1,6 +1,7 @@
 // Division by a pivot of any size, subnormal included, at the price of a few products.
 #pragma once
 
+#include "core/arena.h"
 #include "core/scalar.h"
 
 // The pivot times `power` is near 1. A zero pivot gives zero quotients.

@@ -1,4 +1,6 @@
 // The blocked algorithms of the GPU. Each cuts its range in two, so that most of the work is in a few deep products.
+#include "backend/cuda/gpu.h"
+#include "backend/scratch.h"
 #include "factor/blocked.h"
 #include "factor/kernels.h"
 #include "factor/small_job.h"
@@ -58,6 +60,57 @@ pumice_status factor_definite_on_gpu(pumice_context *ctx, pumice_matrix a, pumic
     update_plan plan;
     TRY(plan_updates(ctx, a, precision, &plan));
     pumice_status status = factor_definite_columns(ctx, &plan, a);
+    release_updates(ctx, a, &plan);
+    return status;
+}
+
+// A22 -= L21 U12, where the columns from `first` have been factored up to `split`, and A22 reaches to `end`.
+static pumice_status update_after(pumice_context *ctx, const update_plan *plan, pumice_matrix a, int64_t first,
+                                  int64_t split, int64_t end) {
+    int64_t below = a.rows - split;
+    if (split == end)
+        return PUMICE_OK;
+    return subtract_blocks(ctx, plan, block_of(a, split, first, below, split - first), false,
+                           block_of(a, first, split, split - first, end - split),
+                           block_of(a, split, split, below, end - split));
+}
+
+// A panel is updated after every leaf. It may be wide if it stays in cache, which spares the launches of a recursion.
+static pumice_status factor_columns(pumice_context *ctx, const update_plan *plan, lu_leaf *leaf, int64_t first,
+                                    int64_t end) {
+    pumice_matrix a = leaf->a;
+    int64_t width = end - first, panel = MAX(1, tuned(ctx, LU_PANEL, a.type));
+    if (width <= panel || a.batch * (a.rows - first) * width <= tuned(ctx, LU_PANEL_ENTRIES, a.type)) {
+        leaf->panel_end = (int)end;
+        for (leaf->first = (int)first; leaf->first < end; leaf->first += leaf->width) {
+            TRY(FUNCTION_OF_TYPE(leaf_kernels, a.type, factor_leaf)(ctx, leaf));
+            TRY(update_after(ctx, plan, a, leaf->first, leaf->first + leaf->width, end));
+        }
+        return PUMICE_OK;
+    }
+    int64_t left = split_point(plan, width, panel), split = first + left;
+    TRY(factor_columns(ctx, plan, leaf, first, split));
+    TRY(substitute_halves(ctx, plan, (triangle){block_of(a, first, first, left, left), LOWER_HALF, PLAIN, true},
+                          block_of(a, first, split, left, end - split), end - split));
+    TRY(update_after(ctx, plan, a, first, split, end));
+    return factor_columns(ctx, plan, leaf, split, end);
+}
+
+pumice_status factor_general_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges,
+                                    pumice_precision precision) {
+    update_plan plan;
+    lu_leaf leaf = {a, order, .exchanges = exchanges, .stamp = 1};
+    size_t mail_bytes = sizeof *leaf.mailbox * 2 * MAIL_WORDS(a.type) * ctx->gpu->processors;
+    TRY(plan_updates(ctx, a, precision, &plan));
+    pumice_status status =
+        acquire_workspace(ctx, a.location, mail_bytes + a.batch * sizeof *leaf.moves, (void **)&leaf.mailbox);
+    if (status == PUMICE_OK) {
+        leaf.moves = (row_moves *)((char *)leaf.mailbox + mail_bytes);
+        status = cuda_backend.clear(ctx, leaf.mailbox, mail_bytes);
+    }
+    if (status == PUMICE_OK)
+        status = factor_columns(ctx, &plan, &leaf, 0, a.rows);
+    release_workspace(ctx, a.location, leaf.mailbox);
     release_updates(ctx, a, &plan);
     return status;
 }

@@ -14,7 +14,7 @@ pumice_status review(pumice_context *ctx, const review_job *job) {
     if (job->a.location != PUMICE_CPU)
         return review_on_gpu(ctx, job);
 #endif
-    int64_t batch = job->a.batch;
+    int64_t batch = review_teams(job);
     parallel_for(batch, threads_for(MIN(batch, batch * job->a.rows / ROWS_PER_THREAD)), review_on_one_core,
                  (void *)job);
     return (void)ctx, PUMICE_OK;

@@ -8,17 +8,38 @@
 BEGIN_C
 
 typedef enum {
+    START_PIVOTS,       // `x` and `counts`; with a `variant`, the exponents balance the diagonal of `a`
+    SHUFFLE,            // a[j] = j `variant` mod n
+    UNDO_ORDER,         // `x` gets the inverse of the order `a`, and beside it the `exponents` in that order
+    EXPONENTS_OF_SIZES, // into `a`
     FIND_FAILING_MINOR, // of the Cholesky factor `a` of `b`, scaled by `exponents`; `x` gets its order
-    FIND_ZERO_PIVOT,    // on the diagonal of `a`; with the `sizes` of U's rows, first look for growth
-    PUBLISH             // fill `a` and `b` of each failed member with NaN, and report its status
+    FIND_ZERO_PIVOT,    // on the diagonal of `a`, after growth in the `sizes` of U; NaN there has the status `variant`
+    DETERMINANT,        // of the factors `a`, after `counts` and `variant` exchanges: sign `b` and logarithm `x`
+    ESTIMATE_CONDITION, // step `variant` on the vector `a`, into `x`, from the `sizes` of the columns
+    MEASURE_RESIDUAL,   // `a` of the system with `b` and `x`, into `errors`; a team has one column
+    WRITE_REPORT,       // `x`, from the `errors` of the columns of `a`, and the `history`
+    PUBLISH             // fill `a` and `b` of a failed member with NaN; with a `variant`, only bad input then fails
 } review_step;
+
+// The first is that of the scaled system, row by row; the second is ‖r‖ / (‖A‖ ‖x‖ + ‖b‖) in the infinity norm.
+typedef struct {
+    double scaled, normwise;
+} backward_error;
 
 typedef struct {
     review_step step;
     status_sink statuses;
-    pumice_matrix a, b, x, exponents;
+    pumice_matrix a, b, x;
+    pumice_matrix exponents, weights; // by which the rows and the columns were scaled
     const row_size *sizes;
+    backward_error *errors;
+    int32_t *counts;
+    int variant, history[PUMICE_REPORT_BACKWARD_ERROR];
 } review_job;
+
+INLINE int64_t review_teams(const review_job *job) {
+    return job->a.batch * (job->step == MEASURE_RESIDUAL ? job->a.columns : 1);
+}
 
 pumice_status review(pumice_context *ctx, const review_job *job);
 pumice_status review_on_gpu(pumice_context *ctx, const review_job *job);

@@ -10,6 +10,6 @@ static __global__ void __launch_bounds__(MOST_THREADS) review_kernel(const __gri
 }
 
 pumice_status review_on_gpu(pumice_context *ctx, const review_job *job) {
-    return launch(ctx, review_kernel, job->a.batch, (int)MIN(round_up(MAX(job->a.rows, 1), WARP_WIDTH), MOST_THREADS),
-                  0, *job);
+    return launch(ctx, review_kernel, review_teams(job),
+                  (int)MIN(round_up(MAX(job->a.rows, 1), WARP_WIDTH), MOST_THREADS), 0, *job);
 }

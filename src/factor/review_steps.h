@@ -3,6 +3,7 @@
 
 #include "backend/wide.h"
 #include "factor/divide.h"
+#include "factor/factors.h"
 #include "factor/review.h"
 #include "factor/small_job.h"
 
@@ -20,6 +21,32 @@ TEAM_INLINE bool note_failure(const review_job *job, int64_t member, bool has_fa
     if (is_first)
         job->statuses.codes[member] = cause;
     return is_first;
+}
+
+TEAM_FUNCTION void start_pivots(team t, const review_job *job, int64_t member) {
+    int32_t *pivots = (int32_t *)job->x.data;
+    for (int i = t.rank; i < job->a.rows; i += t.size) {
+        int exponent = job->variant ? (unit_exponent(wide_entry(&job->a, member, i, i).re) + 1) >> 1 : 0;
+        for (int column = 0; column < PIVOT_COLUMNS; column++)
+            pivots[entry_index(&job->x, member, i, column)] = column == ROW_ORDER ? i : exponent;
+    }
+    if (t.rank == 0 && job->counts)
+        job->counts[member] = 0;
+}
+
+TEAM_FUNCTION void fill_indices(team t, const review_job *job, int64_t member) {
+    int64_t n = job->a.rows;
+    for (int64_t i = t.rank; i < n; i += t.size) {
+        int32_t *index = index_at(&job->a, member, i);
+        if (job->step == SHUFFLE) {
+            *index = (int32_t)(i * job->variant % n);
+        } else if (job->step == EXPONENTS_OF_SIZES) {
+            *index = unit_exponent(job->sizes[member * n + i].largest);
+        } else {
+            *index_at(&job->x, member, *index) = (int32_t)i;
+            index_at(&job->x, member, i)[job->x.column_stride] = exponent_at(&job->exponents, member, *index);
+        }
+    }
 }
 
 TEAM_FUNCTION void find_failing_minor(team t, const review_job *job, int64_t member) {
@@ -40,14 +67,144 @@ TEAM_FUNCTION void find_failing_minor(team t, const review_job *job, int64_t mem
 
 TEAM_FUNCTION void find_zero_pivot(team t, const review_job *job, int64_t member) {
     int n = (int)job->a.rows;
-    bool has_grown = false, has_zero = false;
+    bool has_grown = false, has_zero = false, has_nan = false;
     for (int k = t.rank; k < n; k += t.size) {
         has_grown |= job->sizes && job->sizes[member * n + k].largest > (double)HARMLESS_GROWTH * n;
-        has_zero |= abs1(wide_entry(&job->a, member, k, k)) == 0;
+        cplx pivot = wide_entry(&job->a, member, k, k);
+        has_zero |= abs1(pivot) == 0;
+        has_nan |= !is_finite_scalar(pivot);
     }
-    int verdict = team_max_integer(t, has_grown ? NEEDS_REPAIR : has_zero ? PUMICE_SINGULAR : PUMICE_OK);
+    int verdict = team_max_integer(t, has_grown  ? NEEDS_REPAIR
+                                      : has_zero ? PUMICE_SINGULAR
+                                      : has_nan  ? job->variant
+                                                 : PUMICE_OK);
     if (t.rank == 0)
         note_failure(job, member, verdict != PUMICE_OK, verdict);
+}
+
+// Where a singular matrix has an answer, it is no failure. Every thread learns whether it was singular.
+TEAM_FUNCTION bool forgive_singularity(team t, const review_job *job, int64_t member) {
+    bool is_singular = job->statuses.codes[member] == PUMICE_SINGULAR;
+    team_sync(t);
+    if (is_singular && t.rank == 0)
+        job->statuses.codes[member] = PUMICE_OK;
+    return is_singular;
+}
+
+// The signs of real pivots are counted, and the phases of complex ones are summed as angles.
+TEAM_FUNCTION void find_determinant(team t, const review_job *job, int64_t member) {
+    double logarithm = 0, exponent = 0, angle = 0, negatives = 0;
+    for (int k = t.rank; k < job->a.rows; k += t.size) {
+        cplx pivot = wide_entry(&job->a, member, k, k);
+        logarithm += log(modulus(pivot));
+        exponent += exponent_at(&job->exponents, member, k) + exponent_at(&job->weights, member, k);
+        negatives += pivot.re < 0;
+        angle += pivot.im == 0 ? 0 : atan(pivot.im / (pivot.re + 0)); // adding zero turns -0 into 0
+    }
+    logarithm = team_sum(t, logarithm) - M_LN2 * team_sum(t, exponent);
+    angle = team_sum(t, angle);
+    double sign = ((int)team_sum(t, negatives) + job->counts[member] + job->variant) % 2 ? -1 : 1;
+    bool is_singular = forgive_singularity(t, job, member);
+    if (t.rank == 0) {
+        set_wide_entry(&job->b, member, 0, 0,
+                       zero_unless(!is_singular, complex_of(sign * cos(angle), sign * sin(angle) + 0)));
+        set_wide_entry(&job->x, member, 0, 0, complex_constant(is_singular ? -INFINITY : logarithm));
+    }
+}
+
+TEAM_INLINE double size_or_infinity(cplx x) { return is_finite_scalar(x) ? modulus(x) : INFINITY; }
+
+// The largest sum of a row that has these sizes is the result times 2^-exponent.
+TEAM_FUNCTION double largest_sum(team t, const row_size *sizes, int n, int *exponent) {
+    double largest = 0, sum = 0;
+    for (int i = t.rank; i < n; i += t.size)
+        largest = real_max(sizes[i].largest, largest);
+    *exponent = unit_exponent(team_max(t, largest));
+    for (int i = t.rank; i < n; i += t.size)
+        sum =
+            real_max(times_power(complex_constant(sizes[i].sum), *exponent - unit_exponent(sizes[i].largest)).re, sum);
+    return team_max(t, sum);
+}
+
+// Before each solve: v is made alternating, then uniform, and then by turns the signs of the last solution, for the
+// transpose, and the unit vector where that was largest. The first step scales A near 1, through its factors.
+TEAM_FUNCTION void estimate_condition(team t, const review_job *job, int64_t member) {
+    int n = (int)job->a.rows, step = job->variant, exponent, place = 0;
+    double norm = largest_sum(t, job->sizes + member * n, n, &exponent), sum = 0, largest = -1;
+    for (int i = t.rank; step > 0 && i < n; i += t.size) {
+        double size = size_or_infinity(wide_entry(&job->a, member, i, 0));
+        sum += size;
+        place = size > largest ? i : place;
+        largest = real_max(size, largest);
+    }
+    sum = team_sum(t, sum);
+    place = team_max_integer(t, largest == team_max(t, largest) ? place : 0);
+    for (int i = t.rank; i < n; i += t.size) {
+        cplx v = complex_constant(step == 1 ? 1.0 / n : i == place);
+        if (step == 0) {
+            v.re = (i % 2 ? -1 : 1) * (1 + i / (n - 1 + 0x1p-60)) / (1.5 * n);
+            *index_at(&job->exponents, member, i) -= exponent;
+        } else if (step % 2 == 0) {
+            v = wide_entry(&job->a, member, i, 0);
+            v = modulus(v) > 0 ? complex_of(v.re / modulus(v), -v.im / modulus(v)) : complex_constant(1);
+        }
+        set_wide_entry(&job->a, member, i, 0, v);
+    }
+    bool is_singular = step == 0 && forgive_singularity(t, job, member);
+    if (t.rank == 0 && (step < 2 || step % 2 == 0)) {
+        double before = step == 0 ? (is_singular ? INFINITY : 1) : wide_entry(&job->x, member, 0, 0).re;
+        set_wide_entry(&job->x, member, 0, 0, complex_constant(real_max(norm * sum, before)));
+    }
+}
+
+TEAM_INLINE double share_of(double part, double whole) {
+    return part == 0 ? 0 : part < INFINITY ? part / whole : INFINITY;
+}
+TEAM_INLINE double scaled_size(double size, int exponent) { return times_power(complex_constant(size), exponent).re; }
+
+// An entry of x counts as much as its column of A does, beside the largest column.
+TEAM_FUNCTION void measure_residual(team t, const review_job *job, int64_t system) {
+    int64_t member = system / job->a.columns, j = system % job->a.columns;
+    int n = (int)job->a.rows, least_weight = INT16_MAX, a_exponent;
+    const row_size *sizes = job->sizes + member * n;
+    double a_norm = largest_sum(t, sizes, n, &a_exponent), x_norm = 0, weighted = 0;
+    for (int i = t.rank; i < n; i += t.size)
+        least_weight = MIN(least_weight, exponent_at(&job->weights, member, i));
+    least_weight = -team_max_integer(t, -least_weight);
+    for (int i = t.rank; i < n; i += t.size) {
+        double size = size_or_infinity(wide_entry(&job->x, member, i, j));
+        x_norm = real_max(size, x_norm);
+        weighted = real_max(scaled_size(size, least_weight - exponent_at(&job->weights, member, i)), weighted);
+    }
+    x_norm = team_max(t, x_norm);
+    int x_exponent = unit_exponent(x_norm);
+    weighted = scaled_size(team_max(t, weighted), x_exponent);
+    double scaled = x_norm < INFINITY ? 0 : INFINITY, r_norm = scaled, b_norm = 0;
+    for (int i = t.rank; i < n; i += t.size) {
+        double r = size_or_infinity(wide_entry(&job->a, member, i, j)), b = modulus(wide_entry(&job->b, member, i, j));
+        int exponent = *index_at(&job->exponents, member, i) + x_exponent;
+        scaled =
+            real_max(share_of(scaled_size(r, exponent), sizes[i].sum * weighted + scaled_size(b, exponent)), scaled);
+        r_norm = real_max(r, r_norm);
+        b_norm = real_max(b, b_norm);
+    }
+    double whole = a_norm * scaled_size(x_norm, x_exponent) + scaled_size(team_max(t, b_norm), a_exponent + x_exponent);
+    backward_error error = {team_max(t, scaled),
+                            share_of(scaled_size(team_max(t, r_norm), a_exponent + x_exponent), whole)};
+    if (t.rank == 0)
+        job->errors[system] = error;
+}
+
+TEAM_FUNCTION void fill_report(team t, const review_job *job, int64_t member) {
+    double worst = 0;
+    for (int64_t j = t.rank; job->a.rows > 0 && j < job->a.columns; j += t.size)
+        worst = real_max(job->errors[member * job->a.columns + j].normwise, worst);
+    worst = team_max(t, worst);
+    for (int row = t.rank; row < PUMICE_REPORT_ROWS; row += t.size) {
+        double value = job->statuses.codes[member] == PUMICE_OK ? worst : NAN;
+        set_wide_entry(&job->x, member, row, 0,
+                       complex_constant(row < PUMICE_REPORT_BACKWARD_ERROR ? job->history[row] : value));
+    }
 }
 
 TEAM_FUNCTION void fill_with_nan(team t, const pumice_matrix *a, int64_t member) {
@@ -56,21 +213,45 @@ TEAM_FUNCTION void fill_with_nan(team t, const pumice_matrix *a, int64_t member)
 }
 
 TEAM_FUNCTION void publish(team t, const review_job *job, int64_t member) {
-    if (job->statuses.codes[member] == PUMICE_OK)
+    int32_t status = job->statuses.codes[member];
+    if (status == PUMICE_OK)
         return;
     fill_with_nan(t, &job->a, member);
     fill_with_nan(t, &job->b, member);
-    if (t.rank == 0 && job->statuses.any_failure)
-        *job->statuses.any_failure = 1;
+    team_sync(t);
+    if (job->variant && status != PUMICE_NOT_FINITE)
+        status = PUMICE_OK;
+    if (t.rank == 0)
+        report_status(job->statuses, member, status == NEEDS_REPAIR ? PUMICE_NO_CONVERGENCE : status);
 }
 
 TEAM_FUNCTION void review_member(team t, const review_job *job, int64_t member) {
     switch (job->step) {
+    case START_PIVOTS:
+        start_pivots(t, job, member);
+        break;
+    case SHUFFLE:
+    case UNDO_ORDER:
+    case EXPONENTS_OF_SIZES:
+        fill_indices(t, job, member);
+        break;
     case FIND_FAILING_MINOR:
         find_failing_minor(t, job, member);
         break;
     case FIND_ZERO_PIVOT:
         find_zero_pivot(t, job, member);
+        break;
+    case DETERMINANT:
+        find_determinant(t, job, member);
+        break;
+    case ESTIMATE_CONDITION:
+        estimate_condition(t, job, member);
+        break;
+    case MEASURE_RESIDUAL:
+        measure_residual(t, job, member);
+        break;
+    case WRITE_REPORT:
+        fill_report(t, job, member);
         break;
     case PUBLISH:
         publish(t, job, member);

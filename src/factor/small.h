@@ -181,11 +181,10 @@ TEAM_FUNCTION void store_determinant(team t, const small_job *job, members m, sm
     store_parts(&job->y, m, wanted, 0, integer_of(0), complex_of(logarithm, real_of(0)), false);
 }
 
-// The phase that makes a diagonal entry of R real, with the sign that LAPACK gives it.
-TEAM_INLINE scalar diagonal_phase(scalar beta, real tau) {
-    scalar phase = polar_of(scale(beta, balancing_power(largest_part(beta)))).phase;
-    flag is_reflected_later = (tau == 0) & unless(to_complex(beta).im == 0);
-    return scale(phase, with_sign(choose(is_reflected_later, real_of(-1), real_of(1)), real_part(beta)));
+// The phase that makes a diagonal entry of R real, and leaves a real one as it is.
+TEAM_INLINE scalar diagonal_phase(scalar beta) {
+    return scale(polar_of(scale(beta, balancing_power(largest_part(beta)))).phase,
+                 with_sign(real_of(1), real_part(beta)));
 }
 
 TEAM_FUNCTION flag store_qr(team t, const small_job *job, members m, small_work work) {
@@ -193,7 +192,7 @@ TEAM_FUNCTION flag store_qr(team t, const small_job *job, members m, small_work 
     int rank = MIN(w.rows, w.order);
     flag finite = flag_of(true);
     for (int k = 0; k < rank; k++) {
-        scalar phase = diagonal_phase(*at(w.a, k, k), work.values[slot(t, k)]);
+        scalar phase = diagonal_phase(*at(w.a, k, k));
         for (int j = t.rank; j < w.order; j += t.size) {
             scalar x = j >= k ? multiply(conjugate(phase), *at(w.a, k, j)) : constant(0);
             x = scale_widely(j == k ? from_real(real_part(x)) : x, wide_power_of_two(-work.exponents[slot(t, j)]));
@@ -203,7 +202,7 @@ TEAM_FUNCTION flag store_qr(team t, const small_job *job, members m, small_work 
     }
     for (int k = rank - 1; k >= 0; k--) { // Q takes the place of the reflectors, last first
         real tau = work.values[slot(t, k)];
-        scalar phase = diagonal_phase(*at(w.a, k, k), tau);
+        scalar phase = diagonal_phase(*at(w.a, k, k));
         team_sync(t);
         if (t.rank == 0)
             *at(w.a, k, k) = constant(1);

@@ -1,1 +1,2 @@
-target_sources(pumice PRIVATE src/matmul/matmul.c)
+target_sources(pumice PRIVATE src/matmul/convert.c src/matmul/matmul.c)
+add_gpu_sources(matmul TYPED src/matmul/tiny.cu)

@@ -71,8 +71,9 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
     pumice_status status = pumice_describe(ctx, &found);
     if (status != PUMICE_OK)
         return raise_status(ctx, status);
-    return Py_BuildValue("siLNs", found.name, found.processors, (long long)found.memory_bytes,
-                         PyBool_FromLong(found.has_library), found.library);
+    return Py_BuildValue("siLNsiNN", found.name, found.processors, (long long)found.memory_bytes,
+                         PyBool_FromLong(found.has_library), found.library, found.integer_bits,
+                         PyBool_FromLong(found.controls_threads), PyBool_FromLong(found.is_serialized));
 }
 
 static PyObject *use_blas(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -112,11 +113,12 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pumice._native", .m_size = -1,
                                  .m_methods = functions};
 
-extern PyMethodDef factor_functions[];
+extern PyMethodDef factor_functions[], matmul_functions[];
 extern PyMethodDef eig_functions[];
 
 static PyMethodDef *const capabilities[] = {
     factor_functions,
+    matmul_functions,
     eig_functions,
 };
 

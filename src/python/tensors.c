@@ -17,7 +17,7 @@ static const struct {
                 [PUMICE_FLOAT8_E4M3] = {DL_FLOAT8_E4M3FN, 8},
                 [PUMICE_FLOAT8_E5M2] = {DL_FLOAT8_E5M2, 8}};
 
-static const dl_tensor *borrow(PyObject *capsule) {
+static dl_tensor *borrow(PyObject *capsule) {
     if (PyCapsule_IsValid(capsule, "dltensor"))
         return &((dl_managed *)PyCapsule_GetPointer(capsule, "dltensor"))->tensor;
     dl_versioned *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
@@ -25,6 +25,16 @@ static const dl_tensor *borrow(PyObject *capsule) {
         return &versioned->tensor;
     PyErr_SetString(PyExc_TypeError, "expected an unused DLPack capsule of version 0 or 1");
     return NULL;
+}
+
+bool retype_tensor(PyObject *capsule, pumice_type type) {
+    dl_tensor *tensor = borrow(capsule);
+    if (tensor && tensor->bits == 8 * pumice_type_size(type) && tensor->bits > 0) {
+        tensor->code = dl_types[type].code;
+        return true;
+    }
+    PyErr_SetString(PyExc_TypeError, "expected a DLPack capsule with entries of that type's size");
+    return false;
 }
 
 static bool read_kind(const dl_tensor *tensor, pumice_matrix *view) {

@@ -1,5 +1,5 @@
-// The emulated GPU: cuBLAS. Operands are widened to complex128, and the CPU's BLAS multiplies them. A handle is a CPU
-// context.
+// The emulated GPU: cuBLAS and cuSOLVER. Operands are widened to complex128, and the CPU's BLAS multiplies them. A
+// handle is a CPU context.
 #include <complex.h>
 #include <stdlib.h>
 
@@ -133,6 +133,16 @@ PUMICE_API int cublasGemmEx(pumice_context *handle, int ta, int tb, int m, int n
                                       c_type, ldc, 0, 1, compute, algorithm);
 }
 
+PUMICE_API int cublasGemmBatchedEx(pumice_context *handle, int ta, int tb, int m, int n, int k, const void *alpha,
+                                   void **a, int a_type, int lda, void **b, int b_type, int ldb, const void *beta,
+                                   void **c, int c_type, int ldc, int batch, int compute, int algorithm) {
+    int result = SUCCESS;
+    for (int member = 0; member < batch && result == SUCCESS; member++)
+        result = cublasGemmEx(handle, ta, tb, m, n, k, alpha, a[member], a_type, lda, b[member], b_type, ldb, beta,
+                              c[member], c_type, ldc, compute, algorithm);
+    return result;
+}
+
 #define TRIANGLE_PARAMETERS                                                                                            \
     pumice_context *handle, int side, int half, int form, int is_unit, int m, int n, const void *alpha, void *a,       \
         int lda, void *b, int ldb
@@ -156,7 +166,7 @@ static int trsm(pumice_type type, TRIANGLE_PARAMETERS) {
         }
     }
     for (int64_t e = 0; e < (int64_t)m * n; e++)
-        store(type, b, e % m + e / m * ldb, load(type, alpha, 0) * x[e]);
+        store(type, b, e % m + e / m * ldb, alpha ? load(type, alpha, 0) * x[e] : x[e]);
     free(t), free(x);
     return SUCCESS;
 }
@@ -200,17 +210,84 @@ static int herk(pumice_type type, HERK_PARAMETERS) {
                     (stored){type, c, ldc, PLAIN, HERMITIAN, half}, false);
 }
 
+// ---- cuSOLVER's QR, unblocked. Its handle is never used. ----
+
+PUMICE_API int cusolverDnCreate(void **handle) { return *handle = handle, SUCCESS; }
+PUMICE_API int cusolverDnDestroy(void *handle) { return (void)handle, SUCCESS; }
+PUMICE_API int cusolverDnSetStream(void *handle, void *stream) { return (void)handle, (void)stream, SUCCESS; }
+
+// The columns after k are multiplied by I - tau v v^H, where v is 1 and then column k below the diagonal.
+static void reflect(stored a, int m, int n, int k, number tau) {
+    for (int j = k + 1; j < n; j++) {
+        number sum = entry(a, k, j);
+        for (int i = k + 1; i < m; i++)
+            sum += conj(entry(a, i, k)) * entry(a, i, j);
+        for (int i = k; i < m; i++)
+            store(a.type, a.data, i + (int64_t)j * a.leading,
+                  entry(a, i, j) - tau * sum * (i == k ? 1 : entry(a, i, k)));
+    }
+}
+
+static int geqrf(stored a, int m, int n, void *taus) {
+    for (int k = 0; k < MIN(m, n); k++) {
+        long double complex head = entry(a, k, k); // for its range
+        long double rest = fabsl(cimagl(head));
+        for (int i = k + 1; i < m; i++)
+            rest = hypotl(rest, cabsl(entry(a, i, k)));
+        long double beta = rest == 0 ? creall(head) : -copysignl(hypotl(creall(head), rest), creall(head));
+        store(a.type, taus, k, rest == 0 ? 0 : (beta - head) / beta);
+        for (int i = k; i < m && rest != 0; i++)
+            store(a.type, a.data, i + (int64_t)k * a.leading, i == k ? beta : entry(a, i, k) / (head - beta));
+        reflect(a, m, n, k, conj(load(a.type, taus, k)));
+    }
+    return SUCCESS;
+}
+
+static int orgqr(stored a, int m, int n, const void *taus) {
+    for (int k = n - 1; k >= 0; k--) {
+        number tau = load(a.type, taus, k);
+        reflect(a, m, n, k, tau);
+        for (int i = 0; i < m; i++)
+            store(a.type, a.data, i + (int64_t)k * a.leading, i < k ? 0 : i == k ? 1 - tau : -tau * entry(a, i, k));
+    }
+    return SUCCESS;
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters)
 // clang-format off
-#define EXPORT_FOR(type, letter, kind)                                                                                 \
+#define EXPORT_FOR(type, letter, kind, form_q)                                                                           \
     PUMICE_API int cublas##letter##trsm_v2(TRIANGLE_PARAMETERS) { return trsm(type, TRIANGLE_ARGUMENTS); }             \
     PUMICE_API int cublas##letter##trmm_v2(TRIANGLE_PARAMETERS, void *c, int ldc) {                                    \
         return trmm(type, TRIANGLE_ARGUMENTS, c, ldc);                                                                 \
+    }                                                                                                                  \
+    PUMICE_API int cublas##letter##trsv_v2(void *handle, int half, int form, int is_unit, int n, void *a, int lda,     \
+                                           void *x) {                                                                  \
+        return trsm(type, handle, LEFT, half, form, is_unit, n, 1, NULL, a, lda, x, n);                                \
+    }                                                                                                                  \
+    PUMICE_API int cublas##letter##kind##mv_v2(void *handle, int half, int n, const void *alpha, void *a, int lda,     \
+                                               void *x, int x_step, const void *beta, void *y) {                       \
+        return hemm(type, handle, LEFT, half, n, 1, alpha, a, lda, x, n, beta, y, n);                                  \
+    }                                                                                                                  \
+    PUMICE_API int cusolverDn##letter##geqrf_bufferSize(void *handle, int m, int n, void *a, int lda, int *length) {   \
+        return *length = 1, SUCCESS;                                                                                   \
+    }                                                                                                                  \
+    PUMICE_API int cusolverDn##letter##form_q##_bufferSize(void *handle, int m, int n, int k, void *a, int lda,        \
+                                                           void *taus, int *length) {                                  \
+        return *length = 1, SUCCESS;                                                                                   \
+    }                                                                                                                  \
+    PUMICE_API int cusolverDn##letter##geqrf(void *handle, int m, int n, void *a, int lda, void *taus) {               \
+        return geqrf((stored){type, a, lda}, m, n, taus);                                                              \
+    }                                                                                                                  \
+    PUMICE_API int cusolverDn##letter##form_q(void *handle, int m, int n, int k, void *a, int lda, void *taus) {       \
+        return orgqr((stored){type, a, lda}, m, n, taus);                                                              \
     }                                                                                                                  \
     PUMICE_API int cublas##letter##kind##mm_v2(PAIR_PARAMETERS) { return hemm(type, PAIR_ARGUMENTS); }                 \
     PUMICE_API int cublas##letter##kind##rk_v2(HERK_PARAMETERS) { return herk(type, HERK_ARGUMENTS); }                 \
     PUMICE_API int cublas##letter##kind##r2k_v2(PAIR_PARAMETERS) { return her2k(type, PAIR_ARGUMENTS); }
 
-EXPORT_FOR(PUMICE_FLOAT32, S, sy)
-EXPORT_FOR(PUMICE_FLOAT64, D, sy)
-EXPORT_FOR(PUMICE_COMPLEX64, C, he)
-EXPORT_FOR(PUMICE_COMPLEX128, Z, he)
+EXPORT_FOR(PUMICE_FLOAT32, S, sy, orgqr)
+EXPORT_FOR(PUMICE_FLOAT64, D, sy, orgqr)
+EXPORT_FOR(PUMICE_COMPLEX64, C, he, ungqr)
+EXPORT_FOR(PUMICE_COMPLEX128, Z, he, ungqr)
+// NOLINTEND(misc-unused-parameters)

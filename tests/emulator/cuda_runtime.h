@@ -160,6 +160,22 @@ template <typename T> T *in_cluster_block(T *mine, int rank) {
     return (T *)(emulator::shared_memory_of(rank) + ((const char *)mine - dynamic_shared_memory()));
 }
 
+inline void cluster_arrive() {}
+inline void cluster_wait() { cluster_sync(); }
+inline void store_relaxed(uint64_t *place, uint64_t value) { __atomic_store_n(place, value, __ATOMIC_SEQ_CST); }
+inline uint64_t load_relaxed(const uint64_t *place) { return __atomic_load_n(place, __ATOMIC_SEQ_CST); }
+inline void expect_arrivals(uint64_t *arrivals, unsigned bytes) { *arrivals = bytes; }
+
+inline void send_to_block(void *place, const void *contents, uint64_t *arrivals, int rank) {
+    std::memcpy(in_cluster_block((char *)place, rank), contents, 16);
+    atomicAdd(in_cluster_block(arrivals, rank), -16);
+}
+
+inline void await_arrivals(uint64_t *arrivals) {
+    while (load_relaxed(arrivals) != 0)
+        let_others_run();
+}
+
 void multiply_tile(double c[4], const double a[2], double b);
 
 template <typename Arguments> cudaError_t cudaFuncSetAttribute(void (*kernel)(Arguments), int attribute, int value) {

@@ -5,6 +5,9 @@
 
 // Below this many multiply-adds the BLAS has no use for a second thread.
 #define ONE_THREAD_WORK 2e6
+// A thread is worth starting for this many, of which a call of any size costs the second.
+#define WORK_PER_THREAD 2e5
+#define CALL_WORK 1e3
 
 typedef struct {
     const blas_call *call;
@@ -15,8 +18,9 @@ typedef struct {
 void for_each_member(int64_t batch, double work_per_member, void (*body)(int64_t, int, void *), void *argument) {
     int threads = pumice_get_threads();
     bool is_spread = batch >= threads || work_per_member < ONE_THREAD_WORK;
+    double worthwhile = MIN(threads, (double)batch * (work_per_member + CALL_WORK) / WORK_PER_THREAD);
     begin_blas_calls(is_spread ? 1 : threads);
-    parallel_for(batch, is_spread ? threads_for(batch) : 1, body, argument);
+    parallel_for(batch, is_spread ? threads_for(MIN(batch, (int64_t)worthwhile)) : 1, body, argument);
     end_blas_calls();
 }
 
@@ -36,13 +40,17 @@ static blas_routine routine_for(const blas_call *call) {
     }
 }
 
+static void *address_of(const blas_call *call, pumice_matrix a, int64_t member) {
+    return call->is_indirect ? ((void **)a.data)[member] : pumice_members(a, member, 1).data;
+}
+
 static void run_member(int64_t member, int thread, void *argument) {
     (void)thread;
     const blas_run *run = argument;
     const blas_call *p = run->call;
     pumice_type type = p->c.type;
-    const void *a = pumice_members(p->a, member, 1).data, *b = pumice_members(p->b, member, 1).data;
-    void *c = pumice_members(p->c, member, 1).data;
+    const void *a = address_of(p, p->a, member), *b = address_of(p, p->b, member);
+    void *c = address_of(p, p->c, member);
     const fortran_int *m = INT(p->c.rows), *n = INT(p->c.columns), *k = INT(p->a.columns);
     const fortran_int *lda = INT(p->a_leading), *ldb = INT(p->b_leading), *ldc = INT(p->c_leading);
     const char *forms = "NTC", *form = forms + p->a_form, *side = p->side == ON_LEFT ? "L" : "R";

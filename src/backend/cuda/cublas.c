@@ -17,34 +17,21 @@ static const int data_types[] = {[PUMICE_FLOAT32] = 0,    [PUMICE_FLOAT64] = 1, 
                                  [PUMICE_COMPLEX128] = 5, [PUMICE_FLOAT16] = 2, [PUMICE_BFLOAT16] = 14};
 
 // The routines of the general product serve every type. Each other operation has four, in the order of the types.
-enum { CREATE, DESTROY, SET_STREAM, SET_MATH, GET_VERSION, GEMM, STRIDED_GEMM, FIRST_TYPED };
-static const char *const names[] = {"cublasCreate_v2",
-                                    "cublasDestroy_v2",
-                                    "cublasSetStream_v2",
-                                    "cublasSetMathMode",
-                                    "cublasGetVersion_v2",
-                                    "cublasGemmEx",
-                                    "cublasGemmStridedBatchedEx",
-                                    "cublasStrsm_v2",
-                                    "cublasDtrsm_v2",
-                                    "cublasCtrsm_v2",
-                                    "cublasZtrsm_v2",
-                                    "cublasStrmm_v2",
-                                    "cublasDtrmm_v2",
-                                    "cublasCtrmm_v2",
-                                    "cublasZtrmm_v2",
-                                    "cublasSsymm_v2",
-                                    "cublasDsymm_v2",
-                                    "cublasChemm_v2",
-                                    "cublasZhemm_v2",
-                                    "cublasSsyrk_v2",
-                                    "cublasDsyrk_v2",
-                                    "cublasCherk_v2",
-                                    "cublasZherk_v2",
-                                    "cublasSsyr2k_v2",
-                                    "cublasDsyr2k_v2",
-                                    "cublasCher2k_v2",
-                                    "cublasZher2k_v2"};
+enum { CREATE, DESTROY, SET_STREAM, SET_MATH, GET_VERSION, GEMM, STRIDED_GEMM, INDIRECT_GEMM, FIRST_TYPED };
+// With one column, the level-2 routines are several times faster.
+enum { FIRST_TRSV = FIRST_TYPED + RANK_2K_UPDATE * FLOATING_TYPES, FIRST_HEMV = FIRST_TRSV + FLOATING_TYPES };
+// clang-format off
+static const char *const names[] = {
+    "cublasCreate_v2", "cublasDestroy_v2", "cublasSetStream_v2", "cublasSetMathMode", "cublasGetVersion_v2",
+    "cublasGemmEx", "cublasGemmStridedBatchedEx", "cublasGemmBatchedEx",
+    "cublasStrsm_v2", "cublasDtrsm_v2", "cublasCtrsm_v2", "cublasZtrsm_v2",
+    "cublasStrmm_v2", "cublasDtrmm_v2", "cublasCtrmm_v2", "cublasZtrmm_v2",
+    "cublasSsymm_v2", "cublasDsymm_v2", "cublasChemm_v2", "cublasZhemm_v2",
+    "cublasSsyrk_v2", "cublasDsyrk_v2", "cublasCherk_v2", "cublasZherk_v2",
+    "cublasSsyr2k_v2", "cublasDsyr2k_v2", "cublasCher2k_v2", "cublasZher2k_v2",
+    "cublasStrsv_v2", "cublasDtrsv_v2", "cublasCtrsv_v2", "cublasZtrsv_v2",
+    "cublasSsymv_v2", "cublasDsymv_v2", "cublasChemv_v2", "cublasZhemv_v2"};
+// clang-format on
 
 #define INPUT_MATRIX const void *, int
 typedef int gemm_routine(void *, int, int, int, int, int, const void *, INPUT_MATRIX, int, INPUT_MATRIX, int,
@@ -52,6 +39,10 @@ typedef int gemm_routine(void *, int, int, int, int, int, const void *, INPUT_MA
 typedef int strided_gemm_routine(void *, int, int, int, int, int, const void *, INPUT_MATRIX, int, long long,
                                  INPUT_MATRIX, int, long long, const void *, void *, int, int, long long, int, int,
                                  int);
+typedef int indirect_gemm_routine(void *, int, int, int, int, int, const void *, INPUT_MATRIX, int, INPUT_MATRIX, int,
+                                  const void *, void *, int, int, int, int, int);
+typedef int trsv_routine(void *, int, int, int, int, INPUT_MATRIX, void *, int);
+typedef int hemv_routine(void *, int, int, const void *, INPUT_MATRIX, INPUT_MATRIX, const void *, void *, int);
 typedef int trsm_routine(void *, int, int, int, int, int, int, const void *, INPUT_MATRIX, void *, int);
 typedef int trmm_routine(void *, int, int, int, int, int, int, const void *, INPUT_MATRIX, INPUT_MATRIX, void *, int);
 typedef int herk_routine(void *, int, int, int, int, const void *, INPUT_MATRIX, const void *, void *, int);
@@ -151,6 +142,10 @@ static int multiply(void *handle, const blas_call *p) {
     int compute = pumice_complex_type(p->c.type) == PUMICE_COMPLEX128 ? COMPUTE_FP64
                   : p->rounds_to_tf32                                 ? COMPUTE_TF32
                                                                       : COMPUTE_FP32;
+    if (p->is_indirect)
+        return ((indirect_gemm_routine *)cublas.routines[INDIRECT_GEMM])(
+            handle, (int)p->a_form, (int)p->b_form, m, n, k, p->alpha, p->a.data, input, p->a_leading, p->b.data, input,
+            p->b_leading, p->beta, p->c.data, output, p->c_leading, (int)p->c.batch, compute, DEFAULT_ALGORITHM);
     if (p->c.batch == 1)
         return ((gemm_routine *)cublas.routines[GEMM])(
             handle, (int)p->a_form, (int)p->b_form, m, n, k, p->alpha, p->a.data, input, p->a_leading, p->b.data, input,
@@ -161,12 +156,21 @@ static int multiply(void *handle, const blas_call *p) {
         (int)p->c.batch, compute, DEFAULT_ALGORITHM);
 }
 
+static bool is_level_2(const blas_call *p) {
+    return p->c.columns == 1 && p->side == ON_LEFT &&
+           (p->operation == TRIANGULAR_SOLVE || p->operation == HERMITIAN_PRODUCT);
+}
+
 static int run_member(pumice_function routine, void *handle, const blas_call *p, int64_t member) {
     const void *a = pumice_members(p->a, member, 1).data, *b = pumice_members(p->b, member, 1).data;
     void *c = pumice_members(p->c, member, 1).data;
     int m = (int)p->c.rows, n = (int)p->c.columns, k = (int)p->a.columns;
     int side = (int)p->side, half = (int)p->half, form = (int)p->a_form;
     int lda = p->a_leading, ldb = p->b_leading, ldc = p->c_leading;
+    if (is_level_2(p))
+        return p->operation == TRIANGULAR_SOLVE
+                   ? ((trsv_routine *)routine)(handle, half, form, p->is_unit, m, a, lda, c, 1)
+                   : ((hemv_routine *)routine)(handle, half, m, p->alpha, a, lda, b, 1, p->beta, c, 1);
     switch (p->operation) {
     case TRIANGULAR_SOLVE:
         return ((trsm_routine *)routine)(handle, side, half, form, p->is_unit, m, n, p->alpha, a, lda, c, ldc);
@@ -187,10 +191,12 @@ pumice_status cublas_blas(pumice_context *ctx, const blas_call *call) {
     if (call->c.batch > INT_MAX)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "cuBLAS takes at most %d products at once", INT_MAX);
     if (call->operation == GENERAL_PRODUCT) {
-        TRY(require(ctx, call->c.batch == 1 ? GEMM : STRIDED_GEMM));
+        TRY(require(ctx, call->is_indirect ? INDIRECT_GEMM : call->c.batch == 1 ? GEMM : STRIDED_GEMM));
         return check_cublas(ctx, multiply(handle, call));
     }
     int routine = FIRST_TYPED + ((int)call->operation - TRIANGULAR_SOLVE) * FLOATING_TYPES + (int)call->c.type;
+    if (is_level_2(call))
+        routine = (call->operation == TRIANGULAR_SOLVE ? FIRST_TRSV : FIRST_HEMV) + (int)call->c.type;
     TRY(require(ctx, routine));
     for (int64_t member = 0; member < call->c.batch; member++)
         TRY(check_cublas(ctx, run_member(cublas.routines[routine], handle, call, member)));

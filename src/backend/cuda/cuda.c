@@ -100,6 +100,7 @@ static pumice_status open_link(pumice_context *ctx, int ordinal) {
 static void close_link(pumice_context *ctx) {
     if (!is_forked_child) {
         close_cublas(ctx->gpu);
+        close_cusolver(ctx->gpu);
         close_streams(ctx->gpu);
         cudaFreeHost(ctx->gpu->failure_flag);
     }
@@ -183,10 +184,14 @@ static pumice_status wait_for_stream(pumice_context *ctx) {
     return check_cuda(ctx, cudaStreamSynchronize(ctx->stream));
 }
 
-static pumice_status transfer(pumice_context *ctx, const void *from, void *to, size_t bytes) {
+static bool is_capturing(pumice_context *ctx) {
     enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    TRY(check_cuda(ctx, cudaStreamIsCapturing(ctx->stream, &capture)));
-    if (capture != cudaStreamCaptureStatusNone)
+    return check_cuda(ctx, cudaStreamIsCapturing(ctx->stream, &capture)) != PUMICE_OK ||
+           capture != cudaStreamCaptureStatusNone;
+}
+
+static pumice_status transfer(pumice_context *ctx, const void *from, void *to, size_t bytes) {
+    if (is_capturing(ctx))
         return fail(ctx, PUMICE_NOT_SUPPORTED, "this call goes through the host, so a graph cannot capture it");
     TRY(check_cuda(ctx, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, ctx->stream)));
     return wait_for_stream(ctx);
@@ -211,4 +216,5 @@ const backend cuda_backend = {.count = count,
                               .blas = cublas_blas,
                               .wait = wait_for_stream,
                               .transfer = transfer,
+                              .is_capturing = is_capturing,
                               .failure_flag = failure_flag};

@@ -18,7 +18,7 @@ typedef struct gpu_link {
     bool has_clusters;
     cudaStream_t side_streams[SIDE_STREAMS];
     cudaEvent_t event;
-    void *cublas[1 + SIDE_STREAMS];
+    void *cublas[1 + SIDE_STREAMS], *cusolver;
 } gpu_link;
 
 pumice_status check_cuda(pumice_context *ctx, cudaError_t error);
@@ -39,5 +39,9 @@ pumice_status use_cublas_table(const pumice_routine_table *table);
 bool has_cublas_routine(const char *name);
 void describe_cublas(pumice_context *ctx, pumice_description *description);
 void close_cublas(gpu_link *gpu);
+
+// For each column-major member: a becomes R and the reflectors, or with `forms_q` the reflectors become Q.
+pumice_status cusolver_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix tau, bool forms_q);
+void close_cusolver(gpu_link *gpu);
 
 END_C

@@ -45,6 +45,66 @@ template <typename T> TEAM_INLINE T *in_cluster_block(T *mine, int rank) {
     return mine;
 }
 
+// The two halves of cluster_sync(), for work in between.
+TEAM_INLINE void cluster_arrive() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("barrier.cluster.arrive.aligned;" ::: "memory");
+#endif
+}
+
+TEAM_INLINE void cluster_wait() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+#endif
+}
+
+// One-way messages within a cluster, at less than half the latency of its barrier. A word of dynamic shared memory
+// counts the bytes that arrive, once; the cluster synchronises between its preparation and the first message.
+TEAM_INLINE unsigned shared_address(const void *place) { return (unsigned)__cvta_generic_to_shared(place); }
+
+TEAM_INLINE void expect_arrivals(uint64_t *arrivals, unsigned bytes) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                 "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(arrivals)),
+                 "r"(bytes)
+                 : "memory");
+#endif
+}
+
+// 16 aligned bytes, to the same `place` in the block of that rank.
+TEAM_INLINE void send_to_block(void *place, const void *contents, uint64_t *arrivals, int rank) {
+#if __CUDA_ARCH__ >= 900
+    uint4 x;
+    memcpy(&x, __builtin_assume_aligned(contents, sizeof x), sizeof x);
+    asm volatile(
+        "{ .reg .b32 to, count; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 count, %1, %2;"
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%3, %4, %5, %6}, [count]; }" ::"r"(
+            shared_address(place)),
+        "r"(shared_address(arrivals)), "r"(rank), "r"(x.x), "r"(x.y), "r"(x.z), "r"(x.w)
+        : "memory");
+#endif
+}
+
+TEAM_INLINE void await_arrivals(uint64_t *arrivals) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile(
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], 0; @!done bra again; }" ::"r"(
+            shared_address(arrivals))
+        : "memory");
+#endif
+}
+
+// A word of global memory that resident blocks pass whole, with no order among words.
+TEAM_INLINE void store_relaxed(uint64_t *place, uint64_t value) {
+    asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(place), "l"(value) : "memory");
+}
+
+TEAM_INLINE uint64_t load_relaxed(const uint64_t *place) {
+    uint64_t value;
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(place) : "memory");
+    return value;
+}
+
 // C += A B on the tensor cores, by a whole warp, for A of 16 x 4 and B of 4 x 8. With g = lane / 4 and q = lane % 4, a
 // thread holds a[h] = A(g + 8 h, q), b = B(q, g) and c[2 h + e] = C(g + 8 h, 2 q + e).
 TEAM_INLINE void multiply_tile(double c[4], const double a[2], double b) {

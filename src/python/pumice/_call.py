@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, Literal
 
-from ._frameworks import Source, source_of
+from ._frameworks import FLOATING_TYPES, Source, source_of
 from ._runtime import CPU, context, cuda, parse_device
 
 OnError = Literal["raise", "nan"]
@@ -50,9 +50,9 @@ def square_shape(source: Source) -> tuple[int, ...]:
     return shape
 
 
-def pair_of(a: Any, b: Any, b_dimensions: int = 2) -> tuple[Source, Any]:
+def pair_of(a: Any, b: Any, b_dimensions: int = 2, types: tuple[str, ...] = FLOATING_TYPES) -> tuple[Source, Any]:
     """Two inputs in one type and with the same batch dimensions: the first as a source, the second as an array."""
-    first, second = source_of(a), source_of(b)
+    first, second = source_of(a, types), source_of(b, types)
     if type(first) is not type(second) or first.device != second.device:
         raise TypeError("both inputs must be arrays of the same framework on the same device")
     shapes = tuple(first.array.shape), tuple(second.array.shape)
@@ -63,8 +63,12 @@ def pair_of(a: Any, b: Any, b_dimensions: int = 2) -> tuple[Source, Any]:
         return first, second.array
     import numpy
 
-    type_name, batch = numpy.result_type(first.type_name, second.type_name).name, numpy.broadcast_shapes(*batches)
-    first = source_of(first.expanded(type_name, batch + shapes[0][-2:]))
+    type_name, batch = first.type_name, numpy.broadcast_shapes(*batches)
+    if type_name != second.type_name:  # float32 holds either half-precision type
+        type_name = numpy.result_type(
+            *(s.type_name if s.type_name in FLOATING_TYPES else "float32" for s in (first, second))
+        ).name
+    first = source_of(first.expanded(type_name, batch + shapes[0][-2:]), types)
     return first, second.expanded(type_name, batch + shapes[1][len(batches[1]) :])
 
 

@@ -4,11 +4,33 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._call import LinAlgError, OnError, Status, call, square_shape
-from ._frameworks import source_of
+from ._frameworks import REAL_TYPES, source_of
 
 
 class StatusResult(NamedTuple):
     result: Any
+    status: Any
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+class SlogdetStatusResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+    status: Any
+
+
+class QRResult(NamedTuple):
+    Q: Any
+    R: Any
+
+
+class QRStatusResult(NamedTuple):
+    Q: Any
+    R: Any
     status: Any
 
 
@@ -51,3 +73,39 @@ def tri_inv(
     inverse = (square_shape(source), source.type_name)
     options = (not lower, unit_diagonal)
     return _single(call(_native.tri_inv, options, source, (inverse,), device, on_error, return_status))
+
+
+def inv(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
+    """The inverse of square matrices. The options are those of `eig`."""
+    source = source_of(a)
+    inverse = (square_shape(source), source.type_name)
+    return _single(call(_native.inv, (), source, (inverse,), device, on_error, return_status))
+
+
+def slogdet(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
+    """The determinant, as ``sign * exp(logabsdet)``. A singular matrix gives 0 and -inf, and is no failure."""
+    source = source_of(a)
+    batch = square_shape(source)[:-2]
+    outputs = (batch, source.type_name), (batch, REAL_TYPES[source.type_name])
+    results = [x[()] for x in call(_native.slogdet, (), source, outputs, device, on_error, return_status)]
+    return SlogdetStatusResult(*results) if return_status else SlogdetResult(*results)
+
+
+def cond_estimate(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
+    """A lower bound on the condition number in the 1-norm, seldom under a third of it; inf for a singular matrix."""
+    source = source_of(a)
+    estimate = (square_shape(source)[:-2], REAL_TYPES[source.type_name])
+    return _single(
+        [x[()] for x in call(_native.cond_estimate, (), source, (estimate,), device, on_error, return_status)]
+    )
+
+
+def qr(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
+    """The thin factorisation ``a == Q @ R`` of (..., m, n) matrices: `Q` has min(m, n) orthonormal columns."""
+    source = source_of(a)
+    if source.array.ndim < 2:
+        raise ValueError(f"the input must have at least two dimensions, but its shape is {tuple(source.array.shape)}")
+    *batch, m, n = source.array.shape
+    outputs = ((*batch, m, min(m, n)), source.type_name), ((*batch, min(m, n), n), source.type_name)
+    results = call(_native.qr, (), source, outputs, device, on_error, return_status)
+    return QRStatusResult(*results) if return_status else QRResult(*results)

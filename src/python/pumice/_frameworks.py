@@ -9,16 +9,13 @@ from typing import Any
 from . import _native
 from ._runtime import CPU, context, cuda
 
-TYPES = ("float32", "float64", "complex64", "complex128", "int32")  # in the order of the C API
-_FLOATING = frozenset(TYPES[:4])
+FLOATING_TYPES: tuple[str, ...] = ("float32", "float64", "complex64", "complex128")
+NARROW_TYPES = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
+TYPES = (*FLOATING_TYPES, "int32", *NARROW_TYPES)  # in the order of the C API
+REAL_TYPES = {"float32": "float32", "float64": "float64", "complex64": "float32", "complex128": "float64"}
+_FROM_ML_DTYPES = NARROW_TYPES[1:]  # NumPy can neither name these by itself nor export them
 _NO_SYNCHRONISATION = -1  # DLPack's stream for a consumer that uses the producer's own
 _DEFAULT_STREAM = 1
-
-
-def _floating(name: str) -> str:
-    if name not in _FLOATING:
-        raise TypeError(f"the type must be float32, float64, complex64 or complex128, not {name}")
-    return name
 
 
 class Source:
@@ -37,12 +34,13 @@ class Source:
         self.adopt(array)
         # DLPack has neither a byte order nor strides that are parts of an element.
         size = self.array.itemsize
-        if not (self.array.dtype.isnative and self.array.flags.aligned) or any(s % size for s in self.array.strides):
+        is_ragged = size > 0 and any(s % size for s in self.array.strides)
+        if self.type_name in TYPES and (is_ragged or not (self.array.dtype.isnative and self.array.flags.aligned)):
             self.array = self.array.astype(self.type_name)
 
     def adopt(self, array: Any) -> None:
         self.array = array.astype("float64") if array.dtype.kind in "biu" else array
-        self.type_name = _floating(self.array.dtype.type.__name__)
+        self.type_name = self.array.dtype.type.__name__
 
     def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
         return self.module.broadcast_to(self.array.astype(type_name, copy=False), shape)
@@ -51,9 +49,13 @@ class Source:
         return False
 
     def export(self, array: Any) -> object:
+        if (name := array.dtype.type.__name__) in _FROM_ML_DTYPES:
+            return _native.retype(self.export(array.view(f"u{array.itemsize}")), TYPES.index(name))
         return array.__dlpack__(max_version=(1, 0))
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
+        if type_name in _FROM_ML_DTYPES:
+            return self.module.empty(shape, getattr(__import__("ml_dtypes"), type_name))
         return self.module.empty(shape, type_name)
 
     def zeros(self, shape: tuple[int, ...], type_name: str) -> Any:
@@ -91,8 +93,6 @@ class TorchSource(Source):
     def __init__(self, array: Any) -> None:
         self.module = torch = sys.modules["torch"]
         self.type_name = str(array.dtype).removeprefix("torch.")
-        if self.type_name not in _FLOATING:
-            raise TypeError(f"a tensor of {array.dtype} is not supported: convert it, as with .to(torch.float64)")
         if array.requires_grad and torch.is_grad_enabled():
             raise NotImplementedError("gradients are not supported: pass tensor.detach(), or use torch.no_grad()")
         self.array = array.resolve_conj().resolve_neg() if array.is_conj() or array.is_neg() else array
@@ -167,8 +167,15 @@ class JaxSource(Source):
 _FRAMEWORKS = (("torch", "Tensor", TorchSource), ("cupy", "ndarray", CuPySource), ("jax", "Array", JaxSource))
 
 
-def source_of(array: Any) -> Source:
+def source_of(array: Any, types: tuple[str, ...] = FLOATING_TYPES) -> Source:
+    kind: type[Source] = Source
     for module, array_class, source in _FRAMEWORKS:
         if isinstance(array, getattr(sys.modules.get(module), array_class, ())):
-            return source(array)
-    return Source(array)
+            kind = source
+            break
+    found = kind(array)
+    if found.type_name in types:
+        return found
+    if kind is TorchSource:
+        raise TypeError(f"a tensor of {array.dtype} is not supported: convert it, as with .to(torch.float64)")
+    raise TypeError(f"the type must be {', '.join(types[:-1])} or {types[-1]}, not {found.type_name}")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from . import _native
 
@@ -89,6 +89,9 @@ class Backend(NamedTuple):
     memory_bytes: int
     has_library: bool
     library: str
+    integer_bits: int = 0
+    controls_threads: bool = False  # whether `set_threads` reaches the library
+    is_serialized: bool = False
 
 
 def _describe(label: str, device: int) -> Backend:
@@ -113,3 +116,17 @@ def set_threads(count: int) -> None:
 def get_threads() -> int:
     """The number of CPU threads."""
     return _native.get_threads()
+
+
+def set_blas_serialize(mode: bool | Literal["auto", "on", "off"]) -> None:
+    """Whether the CPU's BLAS is called from one thread at a time. "auto" does so for one known to be unsafe."""
+    modes = {"auto": 0, "on": 1, True: 1, "off": 2, False: 2}
+    if mode not in modes:
+        raise ValueError(f'the mode must be "auto", "on", "off", True or False, not {mode!r}')
+    _native.set_blas_serialize(modes[mode])
+
+
+def use_blas(path: str | Path) -> None:
+    """Names the BLAS and LAPACK, as PUMICE_BLAS does, before the first call that needs one."""
+    if not _native.use_blas(str(path)):
+        raise RuntimeError("the BLAS cannot be changed once it has been loaded")

@@ -1,0 +1,191 @@
+#include "factor/factors.h"
+
+#include "factor/blocked.h"
+#include "factor/call.h"
+#include "factor/review.h"
+
+// Lines start on a cache line of the GPU.
+#define LINE_BYTES 128
+// Lines this far apart would fall on the same sets of the CPU's cache.
+#define CONFLICT_BYTES 2048
+// A step round the columns of this share of them never falls into a short pattern.
+#define GOLDEN_SECTION 0.381966
+
+pumice_type factor_type(pumice_type type, pumice_precision precision) {
+    return precision == PUMICE_PRECISION_FULL ? type : is_complex_type(type) ? PUMICE_COMPLEX64 : PUMICE_FLOAT32;
+}
+
+bool is_factor_layout(pumice_matrix a) {
+    return a.batch_stride >= 0 && column_leading(a.location == PUMICE_CPU ? a : transpose(a));
+}
+
+factors take_factors(arena *memory, pumice_matrix a, pumice_precision precision, bool is_definite) {
+    factors f = {.precision = precision, .is_definite = is_definite};
+    pumice_type type = factor_type(a.type, precision);
+    size_t size = pumice_type_size(type), line = round_up(a.rows * size, LINE_BYTES);
+    line += a.location == PUMICE_CPU && line % CONFLICT_BYTES == 0 ? LINE_BYTES : 0;
+    f.triangles = take_columns(memory, a, type, (int64_t)(line / size), a.rows);
+    f.triangles.rows = a.rows;
+    f.triangles = a.location == PUMICE_CPU ? f.triangles : transpose(f.triangles);
+    f.pivots = take_columns(memory, a, PUMICE_INT32, a.rows, PIVOT_COLUMNS);
+    f.sizes_of_u = arena_take(memory, a.batch * a.rows, sizeof(row_size), 0);
+    f.sizes_of_a = arena_take(memory, a.batch * a.rows, sizeof(row_size), 0);
+    f.exchanges = arena_take(memory, a.batch, sizeof(int32_t), 0);
+    return f;
+}
+
+size_t factor_bytes(pumice_matrix a) {
+    arena measure = {NULL, 0};
+    take_factors(&measure, pumice_members(a, 0, 1), PUMICE_PRECISION_FULL, false);
+    return measure.used;
+}
+
+pumice_status survey(pumice_context *ctx, pumice_matrix a, blas_half half, const factors *f, status_sink statuses) {
+    TRY(clear_statuses(ctx, a, statuses));
+    TRY(review(ctx, &(review_job){START_PIVOTS, statuses, a, .x = f->pivots, .counts = f->exchanges,
+                                  .variant = f->is_definite}));
+    entry_source given = {a, f->is_definite ? MIRRORED_HALF : WHOLE_MATRIX, half};
+    if (!f->is_definite)
+        return measure_rows(ctx, &given, pivot_column(f, ROW_EXPONENTS), f->sizes_of_a);
+    return f->sizes_of_a ? measure_rows(ctx, &given, pumice_none(), f->sizes_of_a) : PUMICE_OK;
+}
+
+static line_map row_map(const factors *f, bool is_ordered) {
+    return (line_map){is_ordered && !f->is_definite ? pivot_column(f, ROW_ORDER) : pumice_none(),
+                      pivot_column(f, ROW_EXPONENTS)};
+}
+
+static line_map column_map(const factors *f) { return (line_map){f->column_order, pivot_column(f, COLUMN_EXPONENTS)}; }
+
+pumice_status compute_factors(pumice_context *ctx, pumice_matrix a, blas_half half, const factors *f,
+                              status_sink statuses) {
+    entry_source scaled = {a, f->is_definite ? REAL_HALF : WHOLE_MATRIX, half, .rows = row_map(f, false)};
+    if (!f->is_definite) {
+        entry_source columns = transposed_source(scaled);
+        TRY(measure_rows(ctx, &columns, pivot_column(f, COLUMN_EXPONENTS), NULL));
+    }
+    scaled.columns = column_map(f);
+    scaled.statuses = statuses.codes;
+    scaled.if_not_finite = PUMICE_NOT_FINITE;
+    if (f->is_definite && half == UPPER_HALF) {
+        scaled = transposed_source(scaled);
+        scaled.conjugates = true;
+    }
+    TRY(map_entries(ctx, &scaled, f->triangles, false));
+    if (f->is_definite) {
+        TRY(factor_definite(ctx, f->triangles, f->precision));
+        return review(ctx,
+                      &(review_job){FIND_FAILING_MINOR, statuses, f->triangles, a, .exponents = scaled.rows.exponents});
+    }
+    TRY(factor_general(ctx, f->triangles, pivot_column(f, ROW_ORDER), f->exchanges, f->precision));
+    entry_source u = {f->triangles, ONE_HALF, UPPER_HALF};
+    if (a.location == PUMICE_CPU) // only the largest of all matters, so the lines are read as they lie
+        u = transposed_source(u);
+    if (f->sizes_of_u)
+        TRY(measure_rows(ctx, &u, pumice_none(), f->sizes_of_u));
+    return review(ctx, &(review_job){FIND_ZERO_PIVOT, statuses, f->triangles, .sizes = f->sizes_of_u,
+                                     .variant = PUMICE_OVERFLOW});
+}
+
+static int64_t greatest_common_divisor(int64_t x, int64_t y) { return y ? greatest_common_divisor(y, x % y) : x; }
+
+// Column j is column j step mod n. A cycle is counted at its least member.
+static pumice_status shuffle_columns(pumice_context *ctx, const factors *f, int *exchanges) {
+    int64_t n = f->pivots.rows, step = (int64_t)(GOLDEN_SECTION * (double)n) + 1;
+    while (greatest_common_divisor(n, step) != 1)
+        step++;
+    for (int64_t j = 0; j < n; j++) {
+        int64_t next = j * step % n;
+        while (next > j)
+            next = next * step % n;
+        *exchanges += next != j;
+    }
+    return review(ctx, &(review_job){SHUFFLE, .a = f->column_order, .variant = (int)step});
+}
+
+static factors take_requested(arena *memory, factor_request request) {
+    factors f = take_factors(memory, request.a, PUMICE_PRECISION_FULL, request.is_definite);
+    f.sizes_of_a = NULL;
+    if (request.shuffles)
+        f.column_order = take_columns(memory, request.a, PUMICE_INT32, request.a.rows, 1);
+    return f;
+}
+
+static pumice_status factor_and_use(pumice_context *ctx, factor_request r, factors f, factor_use *use,
+                                    const void *argument) {
+    int exchanges = 0;
+    if (r.shuffles)
+        TRY(shuffle_columns(ctx, &f, &exchanges));
+    TRY(survey(ctx, r.a, r.half, &f, r.statuses));
+    TRY(compute_factors(ctx, r.a, r.half, &f, r.statuses));
+    return use(ctx, &f, exchanges, argument);
+}
+
+pumice_status with_factors(pumice_context *ctx, factor_request request, factor_use *use, const void *argument) {
+    arena memory = {NULL, 0};
+    take_requested(&memory, request);
+    TRY(open_arena(ctx, request.a.location, &memory));
+    pumice_status status = factor_and_use(ctx, request, take_requested(&memory, request), use, argument);
+    release_workspace(ctx, request.a.location, memory.base);
+    return status;
+}
+
+typedef struct {
+    pumice_matrix y, size_exponents, undone;
+} solve_work;
+
+// BLAS can conjugate the triangle only if y is laid out like it.
+static solve_work take_solve_work(arena *memory, const factors *f, pumice_matrix x) {
+    pumice_type type = f->triangles.type;
+    solve_work w = {column_leading(f->triangles) || x.columns == 1
+                        ? take_columns(memory, x, type, x.rows, x.columns)
+                        : transpose(take_columns(memory, x, type, x.columns, x.rows))};
+    w.size_exponents = take_columns(memory, x, PUMICE_INT32, x.columns, 1);
+    w.undone = take_columns(memory, x, PUMICE_INT32, x.rows, 2);
+    return w;
+}
+
+static pumice_status substitute_twice(pumice_context *ctx, const factors *f, bool is_transposed, pumice_matrix y) {
+    triangle l = {f->triangles, LOWER_HALF, PLAIN, !f->is_definite}, u = {f->triangles, UPPER_HALF, PLAIN};
+    if (f->is_definite)
+        u = (triangle){f->triangles, LOWER_HALF, ADJOINT};
+    else if (is_transposed)
+        l.form = u.form = TRANSPOSED;
+    TRY(substitute(ctx, l.form == PLAIN ? l : u, y));
+    return substitute(ctx, l.form == PLAIN ? u : l, y);
+}
+
+// The transpose of a Hermitian matrix is its conjugate. For factors in a lesser precision, each column of b is brought
+// near 1 first.
+static pumice_status solve_in(pumice_context *ctx, const factors *f, inverse_call call, solve_work w) {
+    bool conjugates = f->is_definite && call.is_transposed;
+    entry_source in = call.b, out = {w.y, .conjugates = call.conjugates_x != conjugates};
+    in.conjugates ^= conjugates;
+    in.rows = call.is_transposed ? column_map(f) : row_map(f, true);
+    out.rows = call.is_transposed ? row_map(f, true) : column_map(f);
+    out.statuses = in.statuses;
+    out.if_not_finite = PUMICE_OVERFLOW;
+    if (out.rows.order.data) {
+        TRY(review(ctx,
+                   &(review_job){UNDO_ORDER, .a = out.rows.order, .x = w.undone, .exponents = out.rows.exponents}));
+        out.rows = (line_map){block_of(w.undone, 0, 0, w.y.rows, 1), block_of(w.undone, 0, 1, w.y.rows, 1)};
+    }
+    if (f->precision != PUMICE_PRECISION_FULL) {
+        entry_source columns = transposed_source(in);
+        TRY(measure_rows(ctx, &columns, w.size_exponents, NULL));
+        in.columns.exponents = out.columns.exponents = w.size_exponents;
+        out.columns.divides = true;
+    }
+    TRY(map_entries(ctx, &in, w.y, false));
+    TRY(substitute_twice(ctx, f, call.is_transposed, w.y));
+    return map_entries(ctx, &out, call.x, call.adds);
+}
+
+pumice_status apply_inverse(pumice_context *ctx, const factors *f, inverse_call call) {
+    arena memory = {NULL, 0};
+    take_solve_work(&memory, f, call.x);
+    TRY(open_arena(ctx, call.x.location, &memory));
+    pumice_status status = solve_in(ctx, f, call, take_solve_work(&memory, f, call.x));
+    release_workspace(ctx, call.x.location, memory.base);
+    return status;
+}

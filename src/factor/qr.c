@@ -1,0 +1,80 @@
+// The thin QR factorisation: by teams, or by LAPACK or cuSOLVER on a copy whose columns are scaled near 1.
+#include <limits.h>
+
+#include "backend/entries.h"
+#include "backend/scratch.h"
+#include "factor/blocked.h"
+#include "factor/call.h"
+#include "factor/review.h"
+#include "factor/small_job.h"
+
+// No more members than about this many run at once with a block each.
+#define MEMBERS_AT_ONCE 256
+
+typedef struct {
+    pumice_matrix a, tau, exponents;
+} qr_work;
+
+static qr_work take_qr_work(arena *memory, pumice_matrix a) {
+    qr_work w = {take_columns(memory, a, a.type, a.rows, a.columns)};
+    w.tau = take_columns(memory, a, a.type, MIN(a.rows, a.columns), 1);
+    w.exponents = take_columns(memory, a, PUMICE_INT32, a.columns, 1);
+    return w;
+}
+
+static pumice_status factor_by_library(pumice_context *ctx, const small_job *job, qr_work w) {
+    int64_t rank = w.tau.rows;
+    entry_source given = {job->a, .columns.exponents = w.exponents, .statuses = job->statuses.codes, PUMICE_NOT_FINITE};
+    entry_source r = {block_of(w.a, 0, 0, rank, w.a.columns), ONE_HALF, UPPER_HALF,
+                      .columns = {.exponents = w.exponents, .divides = true}};
+    pumice_matrix q = block_of(w.a, 0, 0, w.a.rows, rank);
+    TRY(clear_statuses(ctx, job->a, job->statuses));
+    TRY(measure_rows(ctx, &(entry_source){transpose(job->a)}, w.exponents, NULL));
+    TRY(map_entries(ctx, &given, w.a, false));
+    TRY(library_qr(ctx, w.a, w.tau, false));
+    TRY(map_entries(ctx, &r, job->y, false));
+    TRY(measure_rows(ctx, &(entry_source){job->y, .statuses = job->statuses.codes, PUMICE_OVERFLOW}, pumice_none(),
+                     NULL));
+    TRY(library_qr(ctx, q, w.tau, true));
+    TRY(map_entries(ctx, &(entry_source){q}, job->x, false));
+    return review(ctx, &(review_job){PUBLISH, job->statuses, job->x, job->y});
+}
+
+static pumice_status qr_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
+                              status_sink statuses) {
+    small_job job = {SMALL_QR, chunk[0], .x = chunk[1], chunk[2], statuses};
+    if (is_empty(job.a))
+        return clear_statuses(ctx, job.a, statuses);
+    if (*(const bool *)call->plan)
+        return run_small_job(ctx, &job);
+    arena memory = {NULL, 0};
+    take_qr_work(&memory, job.a);
+    TRY(open_arena(ctx, call->device, &memory));
+    pumice_status status = factor_by_library(ctx, &job, take_qr_work(&memory, job.a));
+    release_workspace(ctx, call->device, memory.base);
+    return status;
+}
+
+// cuSOLVER takes one member after another, so a batch stays with the teams for longer.
+static bool is_for_teams(const pumice_context *ctx, pumice_matrix a) {
+    double work = (double)a.rows * (double)a.columns * (double)MAX(MIN(a.rows, a.columns), 32);
+    double allowed = (double)tuned(ctx, QR_GPU_TEAM_MAX_WORK, a.type) * (double)MIN(a.batch, MEMBERS_AT_ONCE);
+    return suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns)) ||
+           (ctx->device != PUMICE_CPU && work <= allowed && a.rows * (a.columns + 1) <= INT_MAX);
+}
+
+pumice_status pumice_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix q, pumice_matrix r, int32_t *info) {
+    int64_t rank = MIN(a.rows, a.columns);
+    TRY(check_floating(ctx, "a", a));
+    TRY(check_view(ctx, "a", a, false));
+    TRY(check_order(ctx, "a", MAX(a.rows, a.columns)));
+    TRY(check_shape(ctx, "q", q, a.type, a.rows, rank, a.batch));
+    TRY(check_shape(ctx, "r", r, a.type, rank, a.columns, a.batch));
+    bool uses_teams = is_for_teams(ctx, a);
+    batch_call call = {.operands = {{"a", a, INPUT}, {"q", q, OUTPUT}, {"r", r, OUTPUT}},
+                       .bytes_per_member =
+                           suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns)) ? 0 : 2 * member_bytes(a),
+                       .plan = &uses_teams,
+                       .run = qr_chunk};
+    return run_factor_call(ctx, &call, q, info);
+}
