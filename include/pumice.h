@@ -52,6 +52,8 @@ PUMICE_API size_t pumice_type_size(pumice_type type);
 PUMICE_API const char *pumice_type_name(pumice_type type);
 /* The complex type of the same precision. */
 PUMICE_API pumice_type pumice_complex_type(pumice_type type);
+/* The real type of the same precision. */
+PUMICE_API pumice_type pumice_real_type(pumice_type type);
 
 /* Where data lives or work runs. */
 typedef int32_t pumice_device;
@@ -280,6 +282,39 @@ PUMICE_API pumice_status pumice_cond_estimate(pumice_context *ctx, pumice_matrix
 /* A = q r. For m x n members and k = min(m, n), q is m x k with orthonormal columns, and r is k x n. */
 PUMICE_API pumice_status pumice_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix q, pumice_matrix r,
                                    int32_t *info);
+
+/* -- Hermitian eigenproblems -- */
+
+typedef enum { PUMICE_AX_LAMBDA_BX, PUMICE_ABX_LAMBDA_X, PUMICE_BAX_LAMBDA_X } pumice_pencil;
+typedef enum { PUMICE_ALL_VALUES, PUMICE_VALUE_RANGE, PUMICE_INDEX_RANGE } pumice_range;
+
+typedef struct {
+    int upper; /* read the upper halves of a and b, else the lower; the others are never read */
+    pumice_range range;
+    int64_t first, last;  /* an index range: places in ascending order from 0, both included */
+    double low, high;     /* a value range: (low, high] */
+    pumice_matrix counts; /* if set, 1 x 1 of PUMICE_INT32: gets the number of eigenvalues in the range */
+    pumice_matrix b;      /* if set, the positive definite matrix of a pencil */
+    pumice_pencil pencil;
+    int b_is_cholesky;   /* b holds L of B = L L^H, or with `upper` U of B = U^H U */
+    pumice_matrix minor; /* if set, like counts: the order of B's first minor that is not positive, or 0 */
+} pumice_eigh_options;
+
+/* A v = v diag(w) for Hermitian A, ascending. w is m x 1 of the real type, and v is n x m or pumice_none(). m is n,
+ * or the length of an index range. For a value range it may be up to n: the lowest m in the range are given, and NaN
+ * fills the rest. */
+PUMICE_API pumice_status pumice_eigh(pumice_context *ctx, pumice_matrix a, pumice_matrix w, pumice_matrix v,
+                                     const pumice_eigh_options *options, int32_t *info);
+PUMICE_API pumice_status pumice_eigvalsh(pumice_context *ctx, pumice_matrix a, pumice_matrix w,
+                                         const pumice_eigh_options *options, int32_t *info);
+
+/* LAPACK's option letters, in either case. An unknown one gives PUMICE_BAD_ARGUMENT and leaves the result alone. */
+PUMICE_API pumice_status pumice_from_uplo(char uplo, int *upper);             /* L, U */
+PUMICE_API pumice_status pumice_from_diag(char diag, int *is_unit);           /* N, U */
+PUMICE_API pumice_status pumice_from_trans(char trans, pumice_form *form);    /* N, T, C */
+PUMICE_API pumice_status pumice_from_jobz(char jobz, int *wants_vectors);     /* N, V */
+PUMICE_API pumice_status pumice_from_range(char range, pumice_range *kind);   /* A, V, I */
+PUMICE_API pumice_status pumice_from_itype(int itype, pumice_pencil *pencil); /* 1, 2, 3, or those digits */
 
 /* -- Products and conversions -- */
 

@@ -95,30 +95,6 @@ static void test_bad_arguments(pumice_context *ctx) {
     EXPECT(pumice_context_tune(ctx, "absent", 1) == PUMICE_BAD_ARGUMENT);
 }
 
-typedef struct {
-    pumice_context *source;
-    int grants_left, held;
-} scarce_memory;
-
-static void *grant(void *user, size_t bytes, pumice_device device, void *stream) {
-    scarce_memory *memory = user;
-    pumice_matrix block = {.data = NULL};
-    (void)stream;
-    if (memory->grants_left-- <= 0)
-        return NULL;
-    memory->held++;
-    if (device == PUMICE_CPU)
-        return aligned_alloc(64, (bytes + 63) / 64 * 64);
-    EXPECT(pumice_allocate(memory->source, PUMICE_INT32, (int64_t)bytes / 4 + 1, 1, 1, &block) == PUMICE_OK);
-    return block.data;
-}
-
-static void take_back(void *user, void *block, pumice_device device, void *stream) {
-    (void)stream;
-    ((scarce_memory *)user)->held--;
-    pumice_free((pumice_matrix){.data = block, .location = device});
-}
-
 static void test_each_allocation_failing(pumice_context *ctx, pumice_context *other) {
     reset();
     pumice_status status = PUMICE_OUT_OF_MEMORY;

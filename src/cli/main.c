@@ -10,11 +10,13 @@
 #include "pumice.h"
 
 extern const command eig_command, schur_command;
+extern const command eigh_command;
 extern const command info_command;
 
 static const command *const commands[] = {
     &eig_command,
     &schur_command,
+    &eigh_command,
     &info_command,
 };
 

@@ -70,6 +70,37 @@ static const struct {
     [EIG_GPU_ITERATE_THREADS] = {"eig_gpu_iterate_threads", ALL(0)},
     [EIG_GPU_VECTOR_THREADS] = {"eig_gpu_vector_threads", ALL(0)},
     [EIG_GPU_VECTOR_SHARED_BYTES] = {"eig_gpu_vector_shared_bytes", ALL(0)},
+
+    // LAPACK's limit; an ordinary matrix takes two.
+    [EIGH_SWEEPS_PER_ROW] = {"eigh_sweeps_per_row", ALL(30)},
+    // As for eig: SIMD lanes, one matrix to a core, then LAPACK.
+    [EIGH_CPU_LANES_MAX_N] = {"eigh_cpu_lanes_max_n", ALL(96)},
+    [EIGH_CPU_CORE_MAX_N] = {"eigh_cpu_core_max_n", ALL(32)},
+    // The QL iteration, with this many rows to a thread; divide and conquer above, down to leaves of this order.
+    [EIGH_GPU_SMALL_MAX_N] = {"eigh_gpu_small_max_n", ALL(32)},
+    [EIGH_GPU_THREAD_ROWS] = {"eigh_gpu_thread_rows", {4, 4, 4, 3}},
+    [EIGH_GPU_LEAF] = {"eigh_gpu_leaf", ALL(16)},
+    // Entries for each thread where one block reduces a matrix.
+    [EIGH_GPU_THREAD_ENTRIES] = {"eigh_gpu_thread_entries", {40, 32, 32, 20}},
+    // The threads of each block where several do, beyond which each takes more rows.
+    [EIGH_GPU_SPREAD_THREADS] = {"eigh_gpu_spread_threads", ALL(512)},
+    // From here the one-stage reduction spends more time on memory than two stages take in all, if it can run at all.
+    [EIGH_GPU_TWO_STAGE_MIN_N] = {"eigh_gpu_two_stage_min_n", ALL(4200)},
+    // From here an update is long enough to be worth overlapping with the next panel.
+    [EIGH_GPU_LOOK_AHEAD_MIN_N] = {"eigh_gpu_look_ahead_min_n", ALL(512)},
+    // The blocks that share a panel, as far as each gets this many rows and can hold its share.
+    [EIGH_GPU_PANEL_BLOCKS] = {"eigh_gpu_panel_blocks", ALL(32)},
+    [EIGH_GPU_PANEL_MIN_ROWS] = {"eigh_gpu_panel_min_rows", ALL(64)},
+    // Reflectors that are applied together; more in a large matrix.
+    [EIGH_GPU_REFLECTOR_MIN_BLOCK] = {"eigh_gpu_reflector_min_block", ALL(32)},
+    // Groups of a chase's reflectors in one task: long runs save traffic, short ones give few vectors more tasks.
+    [EIGH_GPU_RUN_GROUPS] = {"eigh_gpu_run_groups", ALL(32)},
+    [EIGH_GPU_SHORT_RUN_GROUPS] = {"eigh_gpu_short_run_groups", ALL(8)},
+    // If positive, the blocks that may wait for one another; else one for each multiprocessor.
+    [EIGH_GPU_RESIDENT_BLOCKS] = {"eigh_gpu_resident_blocks", ALL(0)},
+    // Columns of a pencil that are reduced to standard form by one pair of products; more in a large matrix.
+    [EIGH_PENCIL_MIN_STRIP] = {"eigh_pencil_min_strip", ALL(256)},
+
     // Teams are widened until the batch gives each multiprocessor this many warps.
     [GPU_MIN_WARPS_PER_PROCESSOR] = {"gpu_min_warps_per_processor", ALL(4)},
     // Shared memory for one block, if the device has that much.

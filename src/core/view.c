@@ -20,6 +20,10 @@ pumice_type pumice_complex_type(pumice_type type) {
     return type == PUMICE_FLOAT64 || type == PUMICE_COMPLEX128 ? PUMICE_COMPLEX128 : PUMICE_COMPLEX64;
 }
 
+pumice_type pumice_real_type(pumice_type type) {
+    return type == PUMICE_COMPLEX64 ? PUMICE_FLOAT32 : type == PUMICE_COMPLEX128 ? PUMICE_FLOAT64 : type;
+}
+
 pumice_matrix pumice_row_major(void *data, pumice_type type, int64_t rows, int64_t columns, int64_t batch) {
     return (pumice_matrix){
         data, type, PUMICE_CPU, rows, columns, batch, columns, 1, (int64_t)((uint64_t)rows * columns)};

@@ -115,11 +115,13 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pumice._nativ
 
 extern PyMethodDef factor_functions[], matmul_functions[];
 extern PyMethodDef eig_functions[];
+extern PyMethodDef eigh_functions[];
 
 static PyMethodDef *const capabilities[] = {
     factor_functions,
     matmul_functions,
     eig_functions,
+    eigh_functions,
 };
 
 PyMODINIT_FUNC PyInit__native(void) {

@@ -19,3 +19,8 @@ ROUTINE(GEHRD, "gehrd", "gehrd")
 ROUTINE(ORGHR, "orghr", "unghr")
 ROUTINE(HSEQR, "hseqr", "hseqr")
 ROUTINE(TREVC3, "trevc3", "trevc3")
+
+ROUTINE(HETRD, "sytrd", "hetrd")
+ROUTINE(STEDC, "stedc", NULL)
+ROUTINE(STERF, "sterf", NULL)
+ROUTINE(UNMTR, "ormtr", "unmtr")

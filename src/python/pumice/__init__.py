@@ -3,6 +3,7 @@
 from . import _native
 from ._call import LinAlgError, Status
 from ._eig import EigResult, LeftEigResult, SchurResult, eig, eigvals, schur
+from ._eigh import EighResult, eigh, eigvalsh
 from ._factor import QRResult, SlogdetResult, cholesky, cond_estimate, inv, qr, slogdet, tri_inv
 from ._matmul import convert, matmul
 from ._runtime import Backend, backends, get_threads, set_blas_serialize, set_threads, tuning, use_blas
@@ -12,6 +13,7 @@ __version__ = _native.version
 __all__ = [
     "Backend",
     "EigResult",
+    "EighResult",
     "LUFactors",
     "LeftEigResult",
     "LinAlgError",
@@ -25,7 +27,9 @@ __all__ = [
     "cond_estimate",
     "convert",
     "eig",
+    "eigh",
     "eigvals",
+    "eigvalsh",
     "get_threads",
     "inv",
     "lu_factor",

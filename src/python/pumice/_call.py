@@ -27,7 +27,7 @@ class LinAlgError(ValueError):
 
     index: tuple[int, ...]
     status: Status
-    minor: int  # from `cholesky`: the order of the leading minor that is not positive definite
+    minor: int  # from `cholesky`, and of B in `eigh`: the order of the leading minor that is not positive definite
 
 
 def _error(batch: tuple[int, ...], flat_index: int, status: int, cause: str) -> LinAlgError:

@@ -21,6 +21,7 @@ convert: Routine
 
 eig: Routine
 schur: Routine
+eigh: Routine
 
 version: str
 

@@ -1,0 +1,204 @@
+// The solver for all but small matrices on the GPU: reduce to tridiagonal form, divide and conquer, and transform the
+// wanted vectors back. Each stage takes the whole batch, and the host only queues them.
+//
+// The vectors are kept conjugated in the rows of X, which is how divide and conquer leaves them.
+#include "eigh/chase_back.h"
+#include "eigh/ends_on_gpu.h"
+#include "eigh/one_stage.h"
+#include "eigh/to_band.h"
+
+#define VALUE_THREADS 256
+// Columns start on a multiple of this many entries, as the fastest matrix products need.
+#define COLUMN_ALIGNMENT 4
+
+typedef struct {
+    const eigh_job *job;
+    bool has_two_stages;
+    reflector_set q;
+    scalar *chased;
+    tridiagonal_sink sink;
+    division divided;
+    real *values;
+    int *firsts, *counts;
+    pumice_matrix x;
+} large_work;
+
+static bool reduces_in_two_stages(const pumice_context *ctx, int n) {
+    return n > PANEL_WIDTH + 1 && stations_of(n) <= most_stations(ctx) && n - PANEL_WIDTH <= most_panel_rows(ctx);
+}
+
+static bool accepts(const pumice_context *ctx, int n) {
+    return reduces_in_one_stage(ctx, n) || reduces_in_two_stages(ctx, n);
+}
+
+static size_t take_large_work(const pumice_context *ctx, const eigh_job *job, int64_t batch, void *base,
+                              large_work *w) {
+    arena memory = {(char *)base, 0};
+    int n = job->n, wanted = job->vectors.data ? (int)job->values.rows : 0;
+    auto take = [&](size_t count, size_t size) { return arena_take(&memory, batch * count, size, 0); };
+    w->job = job;
+    w->has_two_stages = reduces_in_two_stages(ctx, n) &&
+                        (n >= tuned(ctx, EIGH_GPU_TWO_STAGE_MIN_N, SCALAR_TYPE) || !reduces_in_one_stage(ctx, n));
+    w->q.shift = w->has_two_stages ? PANEL_WIDTH : 1;
+    w->q.count = n - w->q.shift;
+    w->q.v = columns_on_card(ctx, NULL, round_up(n, COLUMN_ALIGNMENT),
+                             MAX(n, reflector_columns(ctx, SCALAR_TYPE, w->q.count)), batch);
+    if (job->spare.data && job->spare.batch_stride >= w->q.v.batch_stride)
+        w->q.v = job->spare;
+    else
+        w->q.v.data = take(w->q.v.batch_stride, sizeof(scalar));
+    w->q.v.rows = w->q.v.columns = n;
+    w->chased = w->has_two_stages && wanted ? (scalar *)take(chase_entries(n), sizeof(scalar)) : NULL;
+    w->sink = {{(double *)take(n, sizeof(double)), (double *)take(n, sizeof(double)), n, batch, job->call_batch,
+                (member_state *)take(1, sizeof(member_state))},
+               (scalar *)take(n, sizeof(scalar))};
+    w->divided = plan_division(ctx, w->sink.t, pumice_real_type(SCALAR_TYPE), wanted, job->max_sweeps);
+    w->values = (real *)take(n, sizeof(real));
+    w->firsts = (int *)take(1, sizeof(int));
+    w->counts = (int *)take(1, sizeof(int));
+    w->x = columns_on_card(ctx, NULL, w->divided.columns, w->divided.padded, batch);
+    w->x.data = take(w->x.rows * w->x.columns, sizeof(scalar));
+    w->x.columns = n;
+    return memory.used;
+}
+
+typedef struct {
+    eigh_job job;
+    const member_state *states;
+    const double *sorted;
+    real *values;
+    int *firsts, *counts;
+    int padded;
+} value_arguments;
+
+// A block to a matrix.
+static __global__ void __launch_bounds__(VALUE_THREADS) store_values(const __grid_constant__ value_arguments p) {
+    team t = team_of_block(1);
+    members m = {blockIdx.x, 1};
+    outcome o = outcome_of(&p.job, m, p.states[m.first].status, p.states[m.first].exponent - WORKING_EXPONENT);
+    real *values = p.values + m.first * p.job.n;
+    for (int i = t.rank; i < p.job.n; i += t.size)
+        values[i] = in_callers_units((real)p.sorted[m.first * p.padded + i], o);
+    team_sync(t);
+    selection s = select_values(t, &p.job, p.job.n, m, values, 1, o.status);
+    for (int i = t.rank; i < p.job.values.rows; i += t.size)
+        store_value(&p.job.values, m, true, i, i < s.count ? values[s.first + i] : NAN);
+    if (t.rank == 0) {
+        p.firsts[m.first] = s.first;
+        p.counts[m.first] = s.count;
+    }
+}
+
+#if IS_COMPLEX
+
+typedef struct {
+    pumice_matrix x;
+    const real *from; // laid out like x
+    scalar *phases;
+} phase_arguments;
+
+// The running products of the phases, by a warp for each matrix.
+static __global__ void __launch_bounds__(WARP_WIDTH) accumulate_phases(const __grid_constant__ phase_arguments p) {
+    int n = (int)p.x.columns, lane = (int)threadIdx.x;
+    scalar *phases = p.phases + (size_t)blockIdx.x * n, carried = constant(1);
+    for (int i = lane; i - lane < n; i += WARP_WIDTH) {
+        scalar product = i > 0 && i < n ? phases[i] : constant(1);
+        for (int distance = 1; distance < WARP_WIDTH; distance *= 2) {
+            scalar earlier = from_lane(product, MAX(lane - distance, 0));
+            product = lane >= distance ? multiply(product, earlier) : product;
+        }
+        product = polar_of(multiply(product, carried)).phase;
+        if (i < n)
+            phases[i] = product;
+        carried = from_lane(product, WARP_WIDTH - 1);
+    }
+}
+
+// A warp takes a column of x.
+static __global__ void restore_phases(const __grid_constant__ phase_arguments p) {
+    int64_t column = (int64_t)blockIdx.x * (blockDim.x / WARP_WIDTH) + threadIdx.x / WARP_WIDTH;
+    int64_t member = column / p.x.columns, start = entry_index(&p.x, member, 0, column % p.x.columns);
+    if (member >= p.x.batch)
+        return;
+    scalar phase = conjugate(p.phases[column]);
+    UNROLLED_BY_4
+    for (int i = (int)threadIdx.x % WARP_WIDTH; i < p.x.rows; i += WARP_WIDTH)
+        ((scalar *)p.x.data)[start + i] = scale(phase, p.from[start + i]);
+}
+
+static pumice_status tridiagonal_vectors(pumice_context *ctx, const large_work &w) {
+    return with_workspace(ctx, w.x.batch * w.x.batch_stride * sizeof(real), [&](void *real_x) {
+        phase_arguments p = {w.x, (const real *)real_x, w.sink.phases};
+        TRY(conquer_vectors(ctx, &w.divided, w.firsts, real_x));
+        TRY(launch(ctx, accumulate_phases, w.x.batch, WARP_WIDTH, 0, p));
+        return launch(ctx, restore_phases, divide_up(w.x.batch * w.x.columns, VALUE_THREADS / WARP_WIDTH),
+                      VALUE_THREADS, 0, p);
+    });
+}
+
+#else
+
+static pumice_status tridiagonal_vectors(pumice_context *ctx, const large_work &w) {
+    return conquer_vectors(ctx, &w.divided, w.firsts, w.x.data);
+}
+
+#endif
+
+static pumice_status load_job(pumice_context *ctx, const large_work &w, pumice_matrix to) {
+    triangle_load load = {w.job->a, to, w.job->is_conjugated, false, false, false, WORKING_EXPONENT, w.sink.t.states};
+    return load_on_gpu(ctx, &load);
+}
+
+static pumice_status reduce(pumice_context *ctx, const large_work &w) {
+    if (w.has_two_stages) {
+        TRY(load_job(ctx, w, w.q.v));
+        TRY(reduce_to_band(ctx, w.q.v));
+        return chase_to_tridiagonal(ctx, w.q.v, w.sink, w.chased);
+    }
+    pumice_matrix a = columns_on_card(ctx, NULL, w.q.v.column_stride, w.job->n, w.x.batch);
+    return with_workspace(ctx, total_bytes(a), [&](void *memory) {
+        a.data = memory;
+        TRY(load_job(ctx, w, a));
+        return reduce_in_one_stage(ctx, a, w.q.v, w.sink);
+    });
+}
+
+static pumice_status solve_tridiagonal(pumice_context *ctx, large_work &w) {
+    return with_workspace(ctx, division_bytes(&w.divided), [&](void *memory) {
+        value_arguments p = {*w.job, w.sink.t.states, NULL, w.values, w.firsts, w.counts, w.divided.padded};
+        w.divided.memory = memory;
+        TRY(conquer_values(ctx, &w.divided, &p.sorted));
+        TRY(launch(ctx, store_values, w.x.batch, (int)MIN(round_up(w.job->n, WARP_WIDTH), VALUE_THREADS), 0, p));
+        return w.x.rows > 0 ? tridiagonal_vectors(ctx, w) : PUMICE_OK;
+    });
+}
+
+static pumice_status transform_back(pumice_context *ctx, const large_work &w) {
+    if (w.has_two_stages)
+        TRY(apply_chase(ctx, w.chased, w.x));
+    TRY(apply_reflectors(ctx, w.q, w.x));
+    vector_store store = {transpose(w.x), w.job->vectors, true, w.counts, NULL};
+    return store_on_gpu(ctx, &store);
+}
+
+static pumice_status solve(pumice_context *ctx, const eigh_job *job) {
+    large_work w;
+    return with_workspace(ctx, take_large_work(ctx, job, job->a.batch, NULL, &w), [&](void *memory) {
+        take_large_work(ctx, job, job->a.batch, memory, &w);
+        TRY(reduce(ctx, w));
+        TRY(solve_tridiagonal(ctx, w));
+        return w.x.rows > 0 ? transform_back(ctx, w) : PUMICE_OK;
+    });
+}
+
+// The stages' own workspace comes and goes.
+static size_t bytes_per_member(const pumice_context *ctx, const eigh_job *job) {
+    large_work w;
+    size_t kept = take_large_work(ctx, job, 1, NULL, &w), x_bytes = w.x.batch_stride * sizeof(scalar);
+    size_t dividing = division_bytes(&w.divided) + (IS_COMPLEX ? x_bytes / 2 : 0);
+    size_t reducing = (job->n + 8) * w.q.v.column_stride * sizeof(scalar); // with its mail
+    return kept + MAX(MAX(reducing, dividing), reflector_bytes(ctx, SCALAR_TYPE, w.q.count, w.x.rows));
+}
+
+const eigh_solver TYPED(eigh_large_on_gpu) = {accepts, bytes_per_member, solve};
+const eigh_ends TYPED(eigh_ends_on_gpu) = {load_on_gpu, store_on_gpu, combine_on_gpu};
