@@ -22,6 +22,7 @@ typedef enum {
     PUMICE_OVERFLOW = 3,
     PUMICE_SINGULAR = 4,
     PUMICE_NOT_POSITIVE_DEFINITE = 5,
+    PUMICE_INSEPARABLE = 6,
     /* Failures of the whole call. */
     PUMICE_BAD_ARGUMENT = -1,
     PUMICE_BAD_TYPE = -2,
@@ -109,7 +110,8 @@ typedef struct {
 /* NULL restores the built-in allocator. */
 PUMICE_API void pumice_context_set_allocator(pumice_context *ctx, const pumice_allocator *allocator);
 
-/* Called on the caller's thread between the chunks of a batch; a nonzero result cancels the call. */
+/* Called on the caller's thread between the chunks of a batch, and during a large problem on the GPU; a nonzero result
+ * cancels the call. */
 typedef int (*pumice_progress)(void *user, double fraction_done);
 PUMICE_API void pumice_context_set_progress(pumice_context *ctx, pumice_progress progress, void *user);
 
@@ -186,9 +188,16 @@ typedef enum {
     PUMICE_BALANCE_NONE
 } pumice_balance;
 
+/* Sorted orders descend. */
+typedef enum { PUMICE_SORT_NONE, PUMICE_SORT_REAL, PUMICE_SORT_MODULUS } pumice_sort;
+
+/* The views are optional. */
 typedef struct {
     pumice_balance balance;
-    pumice_matrix left; /* if set, gets the left eigenvectors: left^H A = diag(w) left^H */
+    pumice_sort sort;
+    pumice_matrix left;      /* gets the left eigenvectors: left^H A = diag(w) left^H B */
+    pumice_matrix condition; /* n x 1 and real: gets each eigenvalue's condition number; not for a pencil */
+    pumice_matrix b;         /* of a's type: solves A v = B v diag(w), by LAPACK's QZ on the host */
 } pumice_eig_options;
 
 /* A v = v diag(w). For n x n members of `a`, w is n x 1 and v is n x n or pumice_none(); both are complex. */
@@ -197,8 +206,21 @@ PUMICE_API pumice_status pumice_eig(pumice_context *ctx, pumice_matrix a, pumice
 PUMICE_API pumice_status pumice_eigvals(pumice_context *ctx, pumice_matrix a, pumice_matrix w,
                                         const pumice_eig_options *options, int32_t *info);
 
+typedef enum {
+    PUMICE_SELECT_NONE,
+    PUMICE_SELECT_LEFT_HALF_PLANE,  /* real part < 0 */
+    PUMICE_SELECT_RIGHT_HALF_PLANE, /* real part >= 0 */
+    PUMICE_SELECT_INSIDE_CIRCLE,    /* modulus <= 1 */
+    PUMICE_SELECT_OUTSIDE_CIRCLE,
+    PUMICE_SELECT_MASK
+} pumice_selection;
+
+/* The views are optional, and n x 1 but for the count. */
 typedef struct {
-    pumice_matrix w; /* if set, gets the eigenvalues in the order of t's diagonal */
+    pumice_matrix w;         /* gets the eigenvalues in the order of t's diagonal */
+    pumice_selection select; /* these eigenvalues are moved to the top */
+    pumice_matrix mask;      /* int32, in the order without a selection; either row selects a conjugate pair */
+    pumice_matrix count;     /* int32, 1 x 1: gets the number selected */
 } pumice_schur_options;
 
 /* A = z t z^H, with t and z of a's type; z may be pumice_none(). A real t has a 2 x 2 block for each conjugate pair. */

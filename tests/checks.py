@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+import pumice
 from families import adjoint
 
 BOUND = 20  # times n eps
@@ -87,6 +88,14 @@ def check_schur(a, t, z):
     assert not np.any(blocks[..., 1:] & blocks[..., :-1])
     assert np.array_equal(diagonal[..., 1:][blocks], diagonal[..., :-1][blocks])
     assert np.all(np.sign(below[blocks]) * np.sign(above[blocks]) <= 0)
+
+
+def check_eig_and_schur(a, device):
+    w, left, right = pumice.eig(a, left=True, device=device)
+    check_eig(a, w, right)
+    check_eig(a, w, left, left=True)
+    assert np.array_equal(pumice.eigvals(a, device=device), w)
+    check_schur(a, *pumice.schur(a, device=device))
 
 
 def spectral_distance(w, expected):

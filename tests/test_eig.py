@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import pumice
-from checks import check_eig, check_schur, eig_residual, spectral_distance
+from checks import check_eig, check_eig_and_schur, eig_residual, spectral_distance
 from families import FAMILIES, TYPES, make, mixture
 from support import is_slow, public_files, read_dense
 
@@ -18,33 +18,26 @@ ROUTES = [
     pytest.param("cpu", {"cpu_vector_bytes": 32, "eig_cpu_lanes_min_batch": 0}, id="avx2"),
     pytest.param("cpu", {"cpu_vector_bytes": 64, "eig_cpu_lanes_min_batch": 0}, id="widest"),
     pytest.param("cpu", {"cpu_vector_bytes": 0, "eig_cpu_core_max_n": 0}, id="lapack"),
-    *(pytest.param("cuda", {"eig_gpu_team": width}, id=f"team{width}", marks=gpu) for width in (1, 2, 4, 8, 16, 32)),
-    pytest.param("cuda", {"eig_gpu_team": 64}, id="block", marks=gpu),
+    *(pytest.param("cuda", {"eig_gpu_team": width}, id=f"team{width}", marks=gpu) for width in (2, 4, 8, 16, 32)),
     pytest.param("cuda", {"gpu_shared_bytes": 0}, id="spilled", marks=gpu),
 ]
-
-
-def check_everything(a, device):
-    w, left, right = pumice.eig(a, left=True, device=device)
-    check_eig(a, w, right)
-    check_eig(a, w, left, left=True)
-    assert np.array_equal(pumice.eigvals(a, device=device), w)
-    check_schur(a, *pumice.schur(a, device=device))
 
 
 @pytest.mark.parametrize(("where", "tuning"), ROUTES)
 def test_every_solver_on_every_family(where, tuning, dtype):
     with pumice.tuning(**tuning):
         for n in (6,) if is_slow(where) else (2, 3, 6, 13, 35):
-            check_everything(mixture(n, dtype, each=1 if is_slow(where) else 3), where)
+            check_eig_and_schur(mixture(n, dtype, each=1 if is_slow(where) else 3), where)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n", [*range(41), 47, 63, 64, 65, 97, 127, 128, 129, 150])
+@pytest.mark.parametrize("n", [*range(41), 47, 63, 64, 65, 97, 127, 128, 129])
 def test_every_size(device, n):
+    if is_slow(device) and n > 128:
+        pytest.skip("the large solver has quicker tests of its own")
     for dtype in [TYPES[n % 4]] if is_slow(device) or n > 40 else TYPES:
         a = mixture(n, dtype) if n else np.zeros((3, 0, 0), dtype)
-        check_everything(a[: max(1, 60 // n)] if is_slow(device) and n else a, device)
+        check_eig_and_schur(a[: max(1, 60 // n)] if is_slow(device) and n else a, device)
 
 
 @pytest.mark.parametrize("n", [3, 10, 33])
@@ -74,7 +67,7 @@ def test_balancing_recovers_the_eigenvalues_of_a_scaled_matrix(device):
 
 
 def test_balancing_does_not_spoil_eigenvectors(device, dtype):
-    check_everything(make("wild_entries", 6, dtype, 40 if is_slow(device) else 2000), device)
+    check_eig_and_schur(make("wild_entries", 6, dtype, 40 if is_slow(device) else 2000), device)
 
 
 @pytest.mark.parametrize("balance", ["permute", "none"])
@@ -117,7 +110,7 @@ def test_public_matrices(device, path):
     a = read_dense(path)
     if len(a) > (70 if is_slow(device) else 1000 if device == "cpu" else 2500):
         pytest.skip("too large to be quick here")
-    check_everything(a, device)
+    check_eig_and_schur(a, device)
 
 
 @given(data=st.data())
@@ -125,7 +118,7 @@ def test_any_finite_entries(device, data):
     n, dtype = data.draw(st.integers(1, 5)), data.draw(st.sampled_from([np.float32, np.float64]))
     limit = float(np.finfo(dtype).max) / 16
     a = data.draw(arrays.arrays(dtype, (n, n), elements=st.floats(-limit, limit, width=np.finfo(dtype).bits)))
-    check_everything(a, device)
+    check_eig_and_schur(a, device)
 
 
 @pytest.mark.parametrize("name", list(FAMILIES)[:6])

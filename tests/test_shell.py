@@ -47,6 +47,23 @@ def test_written_results(saved, tmp_path, dtype, extension):
     check_schur(a, t.astype(dtype), z.astype(dtype))
 
 
+def test_sorting_and_condition_numbers(saved, tmp_path):
+    path = saved(np.array([[1, 0, 0], [0, -5, 3], [0, 0, -1]]))
+    table = np.loadtxt(shell("eig", path, "--sort", "real", "--condition").stdout.splitlines())
+    np.testing.assert_allclose(table, [[1, 0, 1], [-1, 0, 1.25], [-5, 0, 1.25]])
+    assert shell("eig", path, "-k", "1", "--vectors", tmp_path / "v.npy").stdout == "-5 0\n"
+    assert np.load(tmp_path / "v.npy").tolist() == [[0], [1], [0]]
+    report = json.loads(shell("schur", path, "--sort", "lhp", "--json").stdout)
+    assert (report["selected"], report["eigenvalues"][2]) == (2, [1, 0])
+
+
+def test_a_pencil_of_mixed_types(saved):
+    paths = saved(np.float32([[6, 1], [0, 1]])), saved(np.diag([2j, 0]), "b.npy")
+    report = json.loads(shell("eig", *paths, "--json", "--sort", "modulus").stdout)
+    assert report["eigenvalues"] == [[np.inf, 0], [0, -3]]
+    assert report["residual"] < 1e-15
+
+
 @pytest.mark.parametrize("scale", [1, 1e-300, 1e300])
 def test_json_figures(saved, scale):
     a = make("gaussian", 6, np.float64)[0] * scale

@@ -147,8 +147,10 @@ static pumice_status run_chunks(pumice_context *ctx, const batch_call *call, pum
 
     int64_t total = batch_count(call), size = total > 0 ? chunk_size(ctx, &run) : 0;
     for (int64_t first = 0; first < total; first += size) {
-        if (first > 0 && ctx->progress && ctx->progress(ctx->progress_user, (double)first / (double)total))
-            return fail(ctx, PUMICE_CANCELLED, "cancelled after %" PRId64 " of %" PRId64 " matrices", first, total);
+        ctx->chunk_start = (double)first / (double)total;
+        ctx->chunk_share = (double)MIN(size, total - first) / (double)total;
+        if (first > 0)
+            TRY(report_progress(ctx, 0));
         TRY(run_chunk(ctx, &run, first, MIN(size, total - first)));
     }
     if (call->has_statuses && !call->info && call->device != gpu)

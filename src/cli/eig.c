@@ -3,6 +3,7 @@
 
 #include "cli/plot.h"
 #include "cli/residual.h"
+#include "core/compiler.h"
 
 static double core_seconds(pumice_matrix a) {
     double n = (double)a.rows;
@@ -31,40 +32,100 @@ static array square_like(const array *a, pumice_type type, bool is_wanted) {
     return is_wanted ? matrices_like(a, type, a->view.rows, a->view.rows) : (array){0};
 }
 
+// Keeps the leading rows and columns, which stay gapless.
+static void truncate_array(array *a, int64_t rows, int64_t columns) {
+    pumice_matrix whole = a->view;
+    a->view = pumice_row_major(whole.data, whole.type, MIN(rows, whole.rows), MIN(columns, whole.columns), whole.batch);
+    for (int64_t member = 0; member < whole.batch; member++)
+        for (int64_t i = 0; i < a->view.rows; i++)
+            for (int64_t j = 0; j < a->view.columns; j++)
+                set_entry(a->view, member, i, j, get_entry(whole, member, i, j));
+}
+
 static void save_and_free(const char *path, array *a) {
     if (path)
         write_array(path, a);
     free(a->view.data);
 }
 
+// Two files may differ in type: a pattern beside a complex matrix, say.
+static void promote(array *a, pumice_type other) {
+    bool is_double =
+        pumice_complex_type(a->view.type) == PUMICE_COMPLEX128 || pumice_complex_type(other) == PUMICE_COMPLEX128;
+    pumice_type type = is_double ? PUMICE_FLOAT64 : PUMICE_FLOAT32;
+    if (is_complex_array(a->view) || other == pumice_complex_type(other))
+        type = pumice_complex_type(type);
+    array wide = matrices_like(a, type, a->view.rows, a->view.columns);
+    for (int64_t member = 0; member < a->view.batch; member++)
+        for (int64_t i = 0; i < a->view.rows; i++)
+            for (int64_t j = 0; j < a->view.columns; j++)
+                set_entry(wide.view, member, i, j, get_entry(a->view, member, i, j));
+    free(a->view.data);
+    *a = wide;
+}
+
+// A v = B v w in the form A v beta = B v alpha, which an infinite eigenvalue satisfies too.
+static void add_pencil_residual(shell_run *run, const array *a, pumice_matrix b, pumice_matrix w, pumice_matrix v) {
+    array x = matrices_like(a, v.type, v.rows, v.rows), alpha = vectors_like(a, w.type, w.rows);
+    for (int64_t member = 0; member < w.batch; member++) {
+        for (int64_t j = 0; j < w.rows; j++) {
+            double complex value = get_entry(w, member, j, 0);
+            double modulus = cabs(value), beta = isfinite(modulus) ? 1 / fmax(modulus, 1) : 0;
+            set_entry(alpha.view, member, j, 0, isfinite(modulus) ? value * beta : isinf(modulus) != 0);
+            for (int64_t i = 0; i < w.rows; i++)
+                set_entry(x.view, member, i, j, get_entry(v, member, i, j) * beta);
+        }
+    }
+    add_residual(run, (equation){a->view, x.view, b, v, alpha.view});
+    free(x.view.data);
+    free(alpha.view.data);
+}
+
 static int run_eig(const arguments *given) {
-    pumice_eig_options options = {.balance = (pumice_balance)option_choice(given, "balance", PUMICE_BALANCE_AUTO)};
-    array a = read_square_input(given, 0);
+    int64_t leading = option_count(given, "leading", INT64_MAX);
+    pumice_eig_options options = {
+        (pumice_balance)option_choice(given, "balance", PUMICE_BALANCE_AUTO),
+        (pumice_sort)option_choice(given, "sort", leading < INT64_MAX ? PUMICE_SORT_MODULUS : PUMICE_SORT_NONE)};
+    array a = read_square_input(given, 0), b = given->file_count > 1 ? read_square_input(given, 1) : (array){0};
+    if (b.view.data && b.view.type != a.view.type) {
+        promote(&a, b.view.type);
+        promote(&b, a.view.type);
+    }
     const char *values_path = output_path(given, "output", &a), *right_path = output_path(given, "vectors", &a);
     const char *left_path = output_path(given, "left", &a), *plot = plot_path(given);
-    bool checks = !option_text(given, "no-check");
-    pumice_type type = pumice_complex_type(a.view.type);
-    array w = vectors_like(&a, type, a.view.rows), right = square_like(&a, type, checks || right_path);
-    array left = square_like(&a, type, left_path);
-    options.left = left.view;
+    bool checks = !option_text(given, "no-check"), has_condition = option_text(given, "condition");
+    pumice_type type = pumice_complex_type(a.view.type),
+                real_type = type == PUMICE_COMPLEX64 ? PUMICE_FLOAT32 : PUMICE_FLOAT64;
+    array w = vectors_like(&a, type, a.view.rows),
+          condition = has_condition ? vectors_like(&a, real_type, a.view.rows) : (array){0};
+    array right = square_like(&a, type, checks || right_path), left = square_like(&a, type, left_path);
+    options.left = left.view, options.condition = condition.view, options.b = b.view;
 
     shell_run run;
-    begin_run(&run, given, &a, core_seconds(a.view));
+    begin_run(&run, given, &a, b.view.data ? 0 : core_seconds(a.view)); // a pencil runs on the host anyway
     end_call(&run, pumice_eig(run.ctx, a.view, w.view, right.view, &options, run.statuses));
-    if (checks)
+    if (checks && b.view.data)
+        add_pencil_residual(&run, &a, b.view, w.view, right.view);
+    else if (checks)
         add_residual(&run, (equation){.a = a.view, .x = right.view, .y = right.view, .z = w.view});
     describe_spectrum(&run, w.view, plot);
+    if (leading < a.view.rows) {
+        truncate_array(&w, leading, 1);
+        truncate_array(&right, a.view.rows, leading);
+        truncate_array(&left, a.view.rows, leading);
+    }
     save_and_free(right_path, &right);
     save_and_free(left_path, &left);
     if (values_path)
         write_array(values_path, &w);
-    int status = finish_run(&run, &(result_column){"eigenvalues", &w}, values_path ? 0 : 1, w.view.rows);
-    free(w.view.data);
-    free(a.view.data);
+    result_column columns[] = {{"eigenvalues", &w}, {"condition", &condition}};
+    int status = finish_run(&run, columns + (values_path != NULL), !values_path + has_condition, w.view.rows);
+    free(w.view.data), free(condition.view.data), free(a.view.data), free(b.view.data);
     return status;
 }
 
 static int run_schur(const arguments *given) {
+    pumice_schur_options options = {.select = (pumice_selection)option_choice(given, "sort", PUMICE_SELECT_NONE)};
     array a = read_square_input(given, 0);
     const char *form_path = output_path(given, "output", &a), *vectors_path = output_path(given, "vectors", &a);
     const char *plot = plot_path(given);
@@ -72,9 +133,19 @@ static int run_schur(const arguments *given) {
     array w = vectors_like(&a, pumice_complex_type(a.view.type), a.view.rows);
     array t = square_like(&a, a.view.type, true), z = square_like(&a, a.view.type, checks || vectors_path);
 
+    int32_t *counts = allocate_zeros(a.view.batch, sizeof *counts);
+    options.w = w.view;
+    options.count = options.select ? pumice_row_major(counts, PUMICE_INT32, 1, 1, a.view.batch) : pumice_none();
+
     shell_run run;
     begin_run(&run, given, &a, core_seconds(a.view));
-    end_call(&run, pumice_schur(run.ctx, a.view, t.view, z.view, &(pumice_schur_options){.w = w.view}, run.statuses));
+    end_call(&run, pumice_schur(run.ctx, a.view, t.view, z.view, &options, run.statuses));
+    double selected = 0;
+    for (int64_t member = 0; member < a.view.batch; member++)
+        selected += counts[member];
+    free(counts);
+    if (options.select)
+        add_figure(&run, "selected", selected);
     if (checks)
         add_residual(&run, (equation){.a = a.view, .x = z.view, .y = z.view, .z = t.view});
     describe_spectrum(&run, w.view, plot);
@@ -88,15 +159,18 @@ static int run_schur(const arguments *given) {
 
 const command eig_command = {
     "eig",
-    "A",
-    "Eigenvalues and eigenvectors of general matrices",
+    "A [B]",
+    "Eigenvalues and eigenvectors of general matrices, or of the pencil A v = w B v",
     1,
-    1,
+    2,
     run_eig,
     {
         {"output", 'o', "FILE", "write the eigenvalues to .npy or .mtx instead of printing them"},
         {"vectors", 0, "FILE", "write the right eigenvectors"},
         {"left", 0, "FILE", "write the left eigenvectors"},
+        {"sort", 0, "none|real|modulus", "a descending order"},
+        {"leading", 'k', "K", "keep the first K, by default those of largest modulus"},
+        {"condition", 0, NULL, "print each eigenvalue's condition number after it"},
         {"balance", 0, "auto|permute|none", "how to balance; auto permutes, scales and checks"},
         PLOT_OPTION,
         NO_CHECK_OPTION,
@@ -104,17 +178,19 @@ const command eig_command = {
         JSON_OPTION,
     }};
 
-const command schur_command = {"schur",
-                               "A",
-                               "The Schur decomposition A = Z T Z^H; prints the eigenvalues",
-                               1,
-                               1,
-                               run_schur,
-                               {
-                                   {"output", 'o', "FILE", "write T to .npy or .mtx"},
-                                   {"vectors", 0, "FILE", "write Z"},
-                                   PLOT_OPTION,
-                                   NO_CHECK_OPTION,
-                                   DEVICE_OPTION,
-                                   JSON_OPTION,
-                               }};
+const command schur_command = {
+    "schur",
+    "A",
+    "The Schur decomposition A = Z T Z^H; prints the eigenvalues",
+    1,
+    1,
+    run_schur,
+    {
+        {"output", 'o', "FILE", "write T to .npy or .mtx"},
+        {"vectors", 0, "FILE", "write Z"},
+        {"sort", 0, "none|lhp|rhp|iuc|ouc", "move a half plane, or the unit circle's inside or outside, to the top"},
+        PLOT_OPTION,
+        NO_CHECK_OPTION,
+        DEVICE_OPTION,
+        JSON_OPTION,
+    }};

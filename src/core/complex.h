@@ -55,11 +55,15 @@ TEAM_INLINE cplx complex_reciprocal(cplx x) {
     return complex_scale(complex_conjugate(x), reciprocal(complex_abs_squared(x)));
 }
 
+// Without overflow or underflow in the squares.
+TEAM_INLINE real complex_modulus(cplx x) {
+    real scale = unit_scale(complex_abs1(x));
+    return real_sqrt(complex_abs_squared(complex_scale(x, scale))) / scale;
+}
+
 // One of the two square roots.
 TEAM_INLINE cplx complex_sqrt(cplx x) {
-    real scale = unit_scale(complex_abs1(x));
-    real modulus = real_sqrt(complex_abs_squared(complex_scale(x, scale))) / scale;
-    real larger = real_sqrt((modulus + real_abs(x.re)) / 2);
+    real larger = real_sqrt((complex_modulus(x) + real_abs(x.re)) / 2);
     real smaller = x.im / choose(larger > 0, 2 * larger, real_of(1));
     return complex_choose(x.re < 0, complex_of(smaller, larger), complex_of(larger, smaller));
 }

@@ -27,3 +27,10 @@ void pumice_context_set_progress(pumice_context *ctx, pumice_progress progress, 
     ctx->progress = progress;
     ctx->progress_user = user;
 }
+
+pumice_status report_progress(pumice_context *ctx, double fraction_of_chunk) {
+    double done = ctx->chunk_start + ctx->chunk_share * fraction_of_chunk;
+    if (ctx->progress && ctx->progress(ctx->progress_user, done))
+        return fail(ctx, PUMICE_CANCELLED, "cancelled when about %.0f%% was done", 100 * done);
+    return PUMICE_OK;
+}

@@ -14,6 +14,8 @@ const char *pumice_status_text(pumice_status status) {
         return "the matrix is singular";
     case PUMICE_NOT_POSITIVE_DEFINITE:
         return "the matrix is not positive definite";
+    case PUMICE_INSEPARABLE:
+        return "the selected eigenvalues are too close to the others to be separated";
     case PUMICE_BAD_ARGUMENT:
         return "bad argument";
     case PUMICE_BAD_TYPE:

@@ -1,9 +1,9 @@
 // Teams and cohorts, over which the small-matrix routines are written.
 //
-// A team is the threads that share one matrix: a CPU core, one GPU thread, part of a warp, or a block. A cohort is the
-// matrices that advance in lockstep: the teams of one warp, or the SIMD lanes of one core. Barriers and reductions
-// belong to the whole cohort, so a branch or loop round them takes its condition from cohort_any() or cohort_max(),
-// and a matrix with nothing to do is given an identity transformation.
+// A team is the threads that share one matrix: a CPU core, one GPU thread, part of a warp, some warps, or some blocks.
+// A cohort is the matrices that advance in lockstep: the teams of one warp, or the SIMD lanes of one core. Barriers and
+// reductions belong to the whole cohort, so a branch or loop round them takes its condition from cohort_any() or
+// cohort_max(), and a matrix with nothing to do is given an identity transformation.
 //
 // The teams of a warp interleave their arrays (see slot()), so that in lockstep they touch neighbouring addresses.
 #pragma once
@@ -12,11 +12,19 @@
 
 #include "core/scalar.h"
 
+#if ON_GPU
+#include "backend/cuda/primitives.h"
+#endif
+
 #define WARP_WIDTH 32
+
+typedef enum { WITHIN_BLOCK, FIRST_WARPS, MANY_BLOCKS } team_extent;
 
 typedef struct {
     int rank, size;  // this thread within its team
     int seat, seats; // this team within its warp
+    team_extent extent;
+    struct block_group *group; // of a team of many blocks
 } team;
 
 #if ON_GPU
@@ -39,9 +47,33 @@ TEAM_INLINE team team_of_block(int seats) {
     return t;
 }
 
+// The first warps of a block, while the others wait at __syncthreads().
+TEAM_INLINE team team_of_first_warps(int threads) {
+    team t = {(int)threadIdx.x, threads, 0, 1, FIRST_WARPS};
+    return t;
+}
+
+// The resident blocks along x, which share a barrier and room for one number from each.
+typedef struct block_group {
+    grid_barrier barrier;
+    real *partials;
+} block_group;
+
+TEAM_INLINE team team_of_blocks(block_group *group) {
+    team t = {(int)(blockIdx.x * blockDim.x + threadIdx.x), (int)(gridDim.x * blockDim.x), 0, 1, MANY_BLOCKS, group};
+    return t;
+}
+
+// The part of a team that shares this thread's block.
+TEAM_INLINE team local_part(team t) { return t.extent == MANY_BLOCKS ? team_of_block(1) : t; }
+
 TEAM_INLINE void team_sync(team t) {
     if (t.seats > 1)
         __syncwarp();
+    else if (t.extent == FIRST_WARPS)
+        barrier_among(1, t.size);
+    else if (t.extent == MANY_BLOCKS)
+        grid_sync(&t.group->barrier);
     else
         __syncthreads();
 }
@@ -49,32 +81,42 @@ TEAM_INLINE void team_sync(team t) {
 TEAM_INLINE bool cohort_any(flag x) { return __any_sync(WHOLE_WARP, x); }
 TEAM_INLINE int cohort_max(integer x) { return __reduce_max_sync(WHOLE_WARP, x); }
 
-// Every thread gets the same bits: the butterfly is symmetric, and the warps are combined in order.
-TEAM_INLINE real team_reduce(team t, real x, bool maximum) {
-    UNROLLED
-    for (int distance = t.seats; distance < WARP_WIDTH; distance *= 2) {
-        real other = __shfl_xor_sync(WHOLE_WARP, x, distance);
-        x = maximum ? real_max(x, other) : x + other;
-    }
-    if (t.size <= WARP_WIDTH)
-        return x;
-    __shared__ real of_warp[WARP_WIDTH];
-    __syncthreads();
-    if (t.rank % WARP_WIDTH == 0)
-        of_warp[t.rank / WARP_WIDTH] = x;
-    __syncthreads();
-    x = of_warp[0];
+TEAM_INLINE real combine(real x, real y, bool maximum) { return maximum ? real_max(x, y) : x + y; }
+
+// Combines, in order, the values that the `count` parts of a team each hold alike.
+TEAM_INLINE real combine_parts(team t, real x, real *parts, int part_size, int count, bool maximum) {
+    team_sync(t);
+    if (t.rank % part_size == 0)
+        parts[t.rank / part_size] = x;
+    team_sync(t);
+    x = parts[0];
     NOT_UNROLLED
-    for (int warp = 1; warp < t.size / WARP_WIDTH; warp++)
-        x = maximum ? real_max(x, of_warp[warp]) : x + of_warp[warp];
+    for (int part = 1; part < count; part++)
+        x = combine(x, parts[part], maximum);
     return x;
 }
 
+TEAM_INLINE real combine_warps(team t, real x, bool maximum) {
+    __shared__ real of_warp[WARP_WIDTH];
+    team local = local_part(t);
+    if (local.size > WARP_WIDTH)
+        x = combine_parts(local, x, of_warp, WARP_WIDTH, local.size / WARP_WIDTH, maximum);
+    if (t.extent == MANY_BLOCKS && gridDim.x > 1)
+        x = combine_parts(t, x, t.group->partials, local.size, (int)gridDim.x, maximum);
+    return x;
+}
+
+// Every thread gets the same bits: the butterfly is symmetric, and the warps are combined in order.
+TEAM_INLINE real team_reduce(team t, real x, bool maximum) {
+    UNROLLED
+    for (int distance = t.seats; distance < WARP_WIDTH; distance *= 2)
+        x = combine(x, __shfl_xor_sync(WHOLE_WARP, x, distance), maximum);
+    return t.seats > 1 ? x : combine_warps(t, x, maximum);
+}
+
 TEAM_INLINE integer team_max_integer(team t, integer x) {
-    if (t.seats == 1 && t.size == WARP_WIDTH)
-        return cohort_max(x);
     if (t.seats == 1)
-        return (integer)team_reduce(t, (real)x, true);
+        return t.size == WARP_WIDTH ? cohort_max(x) : (integer)combine_warps(t, (real)cohort_max(x), true);
     UNROLLED
     for (int distance = t.seats; distance < WARP_WIDTH; distance *= 2)
         x = integer_max(x, __shfl_xor_sync(WHOLE_WARP, x, distance));
@@ -88,6 +130,7 @@ INLINE team team_of_one(void) {
     return t;
 }
 
+INLINE team local_part(team t) { return t; }
 INLINE void team_sync(team t) { (void)t; }
 INLINE bool cohort_any(flag x) { return any_lane(x); }
 

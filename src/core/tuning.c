@@ -54,22 +54,30 @@ static const struct {
     // One matrix to a core; LAPACK above.
     [EIG_CPU_CORE_MAX_N] = {"eig_cpu_core_max_n", ALL(56)},
 
-    // Our kernels, for any batch and for a large one; the host's LAPACK above.
-    [EIG_GPU_MAX_N] = {"eig_gpu_max_n", ALL(128)},
-    [EIG_GPU_BATCHED_MAX_N] = {"eig_gpu_batched_max_n", ALL(256)},
-    [EIG_GPU_BATCHED_MIN_BATCH] = {"eig_gpu_batched_min_batch", ALL(32)},
+    // The small solver, which is the better one up to a higher order once the batch fills the GPU twice.
+    [EIG_GPU_MAX_N] = {"eig_gpu_max_n", ALL(76)},
+    [EIG_GPU_BATCHED_MAX_N] = {"eig_gpu_batched_max_n", {184, 144, 144, 108}},
+    [EIG_GPU_BATCHED_MIN_BATCH] = {"eig_gpu_batched_min_batch", ALL(265)},
     // Narrow teams share the scalar work among more matrices; wide ones need less shared memory for each warp.
-    [EIG_GPU_TEAM_1_MAX_N] = {"eig_gpu_team_1_max_n", ALL(5)},
-    [EIG_GPU_TEAM_2_MAX_N] = {"eig_gpu_team_2_max_n", ALL(7)},
+    [EIG_GPU_TEAM_2_MAX_N] = {"eig_gpu_team_2_max_n", {7, 7, 7, 5}},
     [EIG_GPU_TEAM_4_MAX_N] = {"eig_gpu_team_4_max_n", ALL(12)},
-    [EIG_GPU_TEAM_8_MAX_N] = {"eig_gpu_team_8_max_n", ALL(20)},
-    [EIG_GPU_TEAM_16_MAX_N] = {"eig_gpu_team_16_max_n", ALL(32)},
-    // If positive, these replace the team width that the rows above choose, and the threads of a block-wide team.
+    [EIG_GPU_TEAM_8_MAX_N] = {"eig_gpu_team_8_max_n", {20, 20, 20, 15}},
+    [EIG_GPU_TEAM_16_MAX_N] = {"eig_gpu_team_16_max_n", {34, 34, 34, 38}},
+    // If positive, this replaces the team width that the rows above choose.
     [EIG_GPU_TEAM] = {"eig_gpu_team", ALL(0)},
-    [EIG_GPU_REDUCE_THREADS] = {"eig_gpu_reduce_threads", ALL(0)},
-    [EIG_GPU_ITERATE_THREADS] = {"eig_gpu_iterate_threads", ALL(0)},
-    [EIG_GPU_VECTOR_THREADS] = {"eig_gpu_vector_threads", ALL(0)},
-    [EIG_GPU_VECTOR_SHARED_BYTES] = {"eig_gpu_vector_shared_bytes", ALL(0)},
+    // The large solver. A window's Schur form takes its order squared in steps, and deflates about 40% of it.
+    [EIG_GPU_DEFLATION_WINDOW] = {"eig_gpu_deflation_window", ALL(96)},
+    // Below that limit, its order is this percentage of the root of the rows that are left.
+    [EIG_GPU_WINDOW_PERCENT] = {"eig_gpu_window_percent", ALL(135)},
+    // Steps of a chain in one window: more need fewer barriers, but a wider window.
+    [EIG_GPU_CHAIN_STEPS] = {"eig_gpu_chain_steps", ALL(32)},
+    // Between two reports of progress.
+    [EIG_GPU_ROUNDS_PER_LAUNCH] = {"eig_gpu_rounds_per_launch", ALL(64)},
+    // Rows in a block of the back-substitution, and the fewest vectors in a panel.
+    [EIG_GPU_VECTOR_BLOCK] = {"eig_gpu_vector_block", {64, 64, 64, 56}},
+    [EIG_GPU_PANEL_VECTORS] = {"eig_gpu_panel_vectors", ALL(384)},
+    // The order of the windows in which a Schur form is reordered; they fit in any GPU's shared memory.
+    [EIG_REORDER_WINDOW] = {"eig_reorder_window", {64, 64, 64, 56}},
 
     // LAPACK's limit; an ordinary matrix takes two.
     [EIGH_SWEEPS_PER_ROW] = {"eigh_sweeps_per_row", ALL(30)},

@@ -46,6 +46,11 @@ typedef struct {
     real smallest_pivot;
 } shift;
 
+TEAM_INLINE shift own_shift(cplx value) {
+    shift s = {value, real_max(EPSILON * complex_abs1(value), real_of(NEGLIGIBLE))};
+    return s;
+}
+
 // Replaces *x by *x / (value - shift) times the factor that it returns, which keeps the quotient within the limit.
 TEAM_INLINE real divide_by_pivot(cplx *x, cplx value, shift s) {
     cplx pivot = complex_subtract(value, s.value);
@@ -73,14 +78,17 @@ TEAM_INLINE cplx row_residual(const schur_view *view, int i, int last, vector x)
     return sum;
 }
 
-// Overwrites x[0 .. last] with a multiple of (T - shift)^-1 x. In row `own` the unknown is set to 1 instead, so from
-// x = 0 the result is that row's eigenvector. The lower row of a 2 x 2 block waits for the upper one; the block is
-// then solved in the basis that makes it triangular, which is backward stable without pivoting.
-TEAM_FUNCTION void back_substitute(const schur_view *view, shift s, integer own, int last, vector x) {
+// Solves rows top .. bottom of (T - shift) x = factor b in place, for x[0 .. last], and returns the factor. In row
+// `own` the unknown is set to 1 instead, so from x = 0 the result is that row's eigenvector. The lower row of a 2 x 2
+// block waits for the upper one; the block is then solved in the basis that makes it triangular, which is backward
+// stable without pivoting.
+TEAM_FUNCTION real back_substitute(const schur_view *view, shift s, integer own, int top, int bottom, int last,
+                                   vector x) {
+    real factor = real_of(1);
     flag is_real = flag_of(!IS_COMPLEX) & (s.value.im == 0);
     cplx waiting = complex_constant(0);
     NOT_UNROLLED
-    for (int i = last; i >= 0; i--) {
+    for (int i = bottom; i >= top; i--) {
         diagonal_entry entry = diagonal_at(view, i);
         flag opens = opens_block(entry.value) & flag_of(i < last), closes = closes_block(entry.value);
         cplx upper = row_residual(view, i, last, x), lower = waiting;
@@ -95,8 +103,10 @@ TEAM_FUNCTION void back_substitute(const schur_view *view, shift s, integer own,
         }
         real further = divide_by_pivot(&upper, entry.value, s);
         upper = complex_choose(own == i, complex_constant(1), upper);
-        if (any_lane(shrink * further != 1))
+        if (any_lane(shrink * further != 1)) {
             scale_vector(x, last + 1, shrink * further);
+            factor *= shrink * further;
+        }
         if (any_lane(opens)) {
             lower = complex_scale(lower, further);
             turn(&upper, &lower, entry.cosine, entry.sine);
@@ -105,4 +115,5 @@ TEAM_FUNCTION void back_substitute(const schur_view *view, shift s, integer own,
         }
         *element(x, i) = complex_of(upper.re, choose(is_real, real_of(0), upper.im));
     }
+    return factor;
 }

@@ -132,19 +132,20 @@ TEAM_FUNCTION real balancing_factor(team t, eig_work w, square a, int i, flag wa
     return choose(wanted & pays, factor, real_of(1));
 }
 
-// Sweeps until no index wants scaling, and tells which matrices changed.
+// Sweeps until no index needs more than a factor of two, and tells which matrices changed.
 TEAM_FUNCTION flag even_out_norms(team t, eig_work w, square a, flag wanted) {
     flag is_scaled = flag_of(false);
     for (int i = t.rank; i < w.n; i += t.size)
         balance_at(t, w, i)->scale = real_of(1);
     team_sync(t);
     for (int sweep = 0; sweep < MAX_SCALING_SWEEPS && cohort_any(wanted); sweep++) {
-        flag changed = flag_of(false);
+        flag was_unbalanced = flag_of(false);
         for (int i = 0; i < w.n; i++) {
             real factor = balancing_factor(t, w, a, i, wanted);
             if (!cohort_any(factor != 1))
                 continue;
-            changed |= factor != 1;
+            is_scaled |= factor != 1;
+            was_unbalanced |= (factor > 2) | (factor < (word)0.5);
             team_sync(t);
             for (int j = t.rank; j < w.n; j += t.size) {
                 if (j == i) {
@@ -156,8 +157,7 @@ TEAM_FUNCTION flag even_out_norms(team t, eig_work w, square a, flag wanted) {
             }
             team_sync(t);
         }
-        wanted = changed;
-        is_scaled |= changed;
+        wanted = was_unbalanced;
     }
     for (int i = t.rank; i < w.n; i += t.size)
         for (int lane = 0; lane < LANES; lane++)

@@ -17,6 +17,7 @@ typedef struct {
     square z;
     bool updates_all; // or only the active block, which is all that the eigenvalues need
     bool updates_z;
+    bool has_thread_per_row; // of H and then of a Z whose rows are laid out like H's; a sweep then needs no log
 } qr_iteration;
 
 TEAM_INLINE bulge_reflector bulge_reflector_of(householder p, scalar y, scalar z) {
@@ -34,12 +35,25 @@ TEAM_INLINE void reflect_three(bulge_reflector r, bool is_row, scalar *x, scalar
     *x = new_x, *y = new_y, *z = new_z;
 }
 
-// Rows k .. k + 2 of columns k .. last.
-TEAM_INLINE void reflect_rows(team t, packed h, bulge_reflector r, int k, int last) {
+typedef struct {
+    scalar x, y, z;
+} triple;
+
+TEAM_INLINE triple load_triple(const scalar *x, offset to_second, offset to_third) {
+    triple values = {*x, x[to_second], x[to_third]};
+    return values;
+}
+
+TEAM_INLINE void store_triple(scalar *x, offset to_second, offset to_third, triple values) {
+    *x = values.x, x[to_second] = values.y, x[to_third] = values.z;
+}
+
+// Rows k .. k + 2 of columns first .. last.
+TEAM_INLINE void reflect_rows(team t, packed h, bulge_reflector r, int k, int first, int last) {
     offset gap = packed_row_gap(h, k), second_gap = gap + packed_row_gap(h, k + 1);
-    scalar *x = packed_at(h, k, k + t.rank);
+    scalar *x = packed_at(h, k, first + t.rank);
     NOT_UNROLLED
-    for (int j = k + t.rank; j <= last; j += t.size, x += t.size * h.stride)
+    for (int j = first + t.rank; j <= last; j += t.size, x += t.size * h.stride)
         reflect_three(r, false, x, x + gap, x + second_gap);
 }
 
@@ -58,17 +72,19 @@ TEAM_INLINE void reflect_columns(team t, packed h, bulge_reflector r, int k, int
 #define REPLAY_ROWS (ON_GPU ? 1 : IS_COMPLEX ? 2 : 4)
 
 // Slides along `rows` rows of Z, two columns of which stay in registers: a reflector costs one load and one store.
+// Loads ahead stop at the last column instead of being skipped, since a conditional load would be waited for at once.
 TEAM_INLINE void replay_on_rows(team t, const qr_iteration *qr, int i, int rows, int first, int end) {
     offset down = t.size * qr->z.row_stride, across = qr->z.column_stride;
-    scalar *z = at(qr->z, i, first);
+    scalar *z = at(qr->z, i, 0);
+    offset here = first * across, last = (end + 1) * across;
     scalar x[REPLAY_ROWS], y[REPLAY_ROWS], ahead[REPLAY_COLUMNS][REPLAY_ROWS];
     UNROLLED
     for (int row = 0; row < rows; row++) {
-        x[row] = z[row * down];
-        y[row] = z[row * down + across];
+        x[row] = z[row * down + here];
+        y[row] = z[row * down + here + across];
         UNROLLED
         for (int c = 0; c < REPLAY_COLUMNS; c++)
-            ahead[c][row] = first + c < end ? z[row * down + (c + 2) * across] : constant(0);
+            ahead[c][row] = z[row * down + MIN(here + (c + 2) * across, last)];
     }
     NOT_UNROLLED
     for (int k = first; k < end; k += REPLAY_COLUMNS) {
@@ -79,21 +95,19 @@ TEAM_INLINE void replay_on_rows(team t, const qr_iteration *qr, int i, int rows,
             bulge_reflector r = qr->log[slot(t, k + c)];
             UNROLLED
             for (int row = 0; row < rows; row++) {
-                scalar next = ahead[c][row];
-                if (k + c + REPLAY_COLUMNS < end)
-                    ahead[c][row] = z[row * down + (REPLAY_COLUMNS + 2) * across];
-                reflect_three(r, true, &x[row], &y[row], &next);
-                z[row * down] = x[row];
+                reflect_three(r, true, &x[row], &y[row], &ahead[c][row]);
+                z[row * down + here] = x[row];
                 x[row] = y[row];
-                y[row] = next;
+                y[row] = ahead[c][row];
+                ahead[c][row] = z[row * down + MIN(here + (REPLAY_COLUMNS + 2) * across, last)];
             }
-            z += across;
+            here += across;
         }
     }
     UNROLLED
     for (int row = 0; row < rows; row++) {
-        z[row * down] = x[row];
-        z[row * down + across] = y[row];
+        z[row * down + here] = x[row];
+        z[row * down + here + across] = y[row];
     }
 }
 

@@ -1,7 +1,5 @@
 // Larger matrices on the CPU: LAPACK does the O(n³) steps, between our own balancing, checks and repair.
-#include "backend/cpu/lapack.h"
-#include "backend/cpu/threads.h"
-#include "eig/stages.h"
+#include "eig/lapack_members.h"
 
 typedef struct {
     eig_work w;
@@ -46,7 +44,7 @@ static void compute_schur_form(const eig_job *job, members m, lapack_work *work)
     eig_state state = prepare(t, job, m, w, w.t);
     find_coupled_rows(w, &state, &work->lapack);
     lapack_reflectors(&work->lapack, GEHRD, w.t.data);
-    bool has_vectors = needs_vectors(job, &state);
+    bool has_vectors = needs_vectors(job, w, &state);
     if (has_vectors) {
         copy_square(&work->lapack, w.t, work->vectors);
         lapack_reflectors(&work->lapack, ORGHR, work->vectors.data);
@@ -57,34 +55,20 @@ static void compute_schur_form(const eig_job *job, members m, lapack_work *work)
     conclude_iteration(t, job, m, w, state, converged);
 }
 
-static void read_column(square packed_vectors, int n, int j, bool has_conjugate, vector y) {
-    for (int i = 0; i < n; i++) {
-        *element(y, i) = to_complex(*at(packed_vectors, i, j));
-        if (has_conjugate)
-            element(y, i)->im = real_part(*at(packed_vectors, i, j + 1));
-    }
-}
-
-static void write_column(vector y, int n, int j, bool has_conjugate, square packed_vectors) {
-    for (int i = 0; i < n; i++) {
-        *at(packed_vectors, i, j) = from_complex(*element(y, i));
-        if (has_conjugate)
-            *at(packed_vectors, i, j + 1) = from_real(element(y, i)->im);
-    }
-}
-
-static eigenpair eigenpair_at(eig_work w, int side, int j) {
-    cplx value = w.diagonal[j].value;
-    return (eigenpair){side, true, opens_block(value), j, value};
+// LAPACK numbers the vectors of both sides from the top.
+static eigenpair eigenpair_at(const eig_job *job, eig_work w, int side, int j) {
+    eigenpair pair = eigenpair_of(team_of_one(), job, w, RIGHT, j, w.diagonal[j].value, true);
+    pair.side = side;
+    return pair;
 }
 
 // Checks all the vectors with one product, and tells whether any is poor.
-static bool check_side(lapack_work *work, int side) {
+static bool check_side(const eig_job *job, lapack_work *work, int side) {
     eig_work w = work->w;
     bool any_poor = false;
     lapack_multiply(&work->lapack, side == LEFT, w.original.data, work->vectors.data, work->images.data);
     for (int j = 0; j < w.n; j++) {
-        eigenpair pair = eigenpair_at(w, side, j);
+        eigenpair pair = eigenpair_at(job, w, side, j);
         cplx value = in_original_units(w.state, pair.value);
         read_column(work->vectors, w.n, j, pair.has_conjugate, work->scratch.y);
         read_column(work->images, w.n, j, pair.has_conjugate, work->scratch.x);
@@ -103,25 +87,15 @@ static void compute_side(const eig_job *job, members m, lapack_work *work, int s
     copy_square(&work->lapack, w.z, work->vectors);
     lapack_eigenvectors(&work->lapack, side == LEFT, w.t.data, work->vectors.data);
     for (int j = 0; j < w.n; j++) {
-        eigenpair pair = eigenpair_at(w, side, j);
+        eigenpair pair = eigenpair_at(job, w, side, j);
         read_column(work->vectors, w.n, j, pair.has_conjugate, y);
-        if (w.state->is_scaled)
-            undo_scaling(team_of_one(), w, side, y);
-        normalise_eigenvector(y, w.n);
-        store_eigenvector(job, m, pair, y);
+        finish_eigenvector(team_of_one(), job, m, w, pair, w.state->is_scaled, y);
         write_column(y, w.n, j, pair.has_conjugate, work->vectors);
         j += pair.has_conjugate;
     }
     if (w.state->is_scaled)
-        w.state->needs_repair |= check_side(work, side);
+        w.state->needs_repair |= check_side(job, work, side);
 }
-
-typedef struct {
-    const eig_job *job;
-    const blas_library *library;
-    char *memory;
-    size_t bytes_per_thread;
-} lapack_run;
 
 static void solve_member(int64_t member, int thread, void *argument) {
     const lapack_run *run = argument;
@@ -130,7 +104,7 @@ static void solve_member(int64_t member, int thread, void *argument) {
     lapack_work work = take_lapack_work(&memory, run->library, job.n);
     members m = {member, 1};
     compute_schur_form(&job, m, &work);
-    if (!job.right.data || !needs_vectors(&job, work.w.state) || work.w.state->status != PUMICE_OK)
+    if (!job.right.data || !needs_vectors(&job, work.w, work.w.state) || work.w.state->status != PUMICE_OK)
         return;
 
     // LAPACK's complex back-substitution returns NaN for a defective matrix with entries this large.
@@ -140,33 +114,16 @@ static void solve_member(int64_t member, int thread, void *argument) {
     if (job.left.data)
         compute_side(&job, m, &work, LEFT);
     if (work.w.state->needs_repair) {
-        job.is_repair = true;
+        work.w.is_repair = true;
         compute_schur_form(&job, m, &work);
         repair_eigenvectors(team_of_one(), &job, m, work.w, work.scratch);
     }
 }
 
-// A batch is spread over the threads, as far as memory allows; a single matrix leaves them to the BLAS.
 static pumice_status solve(pumice_context *ctx, const eig_job *job) {
-    lapack_run run = {.job = job};
-    TRY(load_blas(ctx, &run.library));
     arena measure = {NULL, 0};
-    take_lapack_work(&measure, run.library, job->n);
-    run.bytes_per_thread = measure.used;
-    int64_t fitting = tuned(ctx, CHUNK_BYTES, job->a.type) / 2 / (int64_t)run.bytes_per_thread;
-    int threads = threads_for(MIN(job->a.batch, fitting));
-    TRY(acquire_workspace(ctx, PUMICE_CPU, threads * run.bytes_per_thread, (void **)&run.memory));
-    begin_blas_calls(MIN(job->call_batch, fitting) > 1 ? 1 : pumice_get_threads());
-    parallel_for(job->a.batch, threads, solve_member, &run);
-    end_blas_calls();
-    release_workspace(ctx, PUMICE_CPU, run.memory);
-    return PUMICE_OK;
-}
-
-// The threads' workspace takes up to half of a chunk's memory. Claiming as much again as the operands keeps their
-// staged copies within the other half.
-static size_t bytes_per_member(const pumice_context *ctx, const eig_job *job) {
-    return (void)ctx, 4 * (size_t)job->n * job->n * sizeof(cplx);
+    take_lapack_work(&measure, NULL, job->n);
+    return solve_members(ctx, job, measure.used, solve_member);
 }
 
 const eig_solver TYPED(eig_by_lapack) = {bytes_per_member, solve};

@@ -12,22 +12,25 @@ typedef struct {
     integer low, high;
 } active_block;
 
+TEAM_INLINE real deflation_floor(integer stalled, real largest) {
+    return choose(stalled >= SWEEPS_BEFORE_NORMWISE_TEST, EPSILON * largest, real_of(NEGLIGIBLE));
+}
+
 // c must be small beside the diagonal, and must not move the eigenvalue d by more than rounding (Ahues and Tisseur).
-TEAM_INLINE flag is_negligible(two_by_two m, flag is_local_test, real floor) {
+TEAM_INLINE flag is_negligible(two_by_two m, integer stalled, real largest) {
     real c = abs1(m.c), d = abs1(m.d);
     flag is_small = c <= EPSILON * (abs1(m.a) + d);
     flag is_harmless = c * abs1(m.b) <= EPSILON * d * abs1(subtract(m.a, m.d));
-    return (c <= floor) | (is_small & (is_harmless | is_local_test));
+    return (c <= deflation_floor(stalled, largest)) |
+           (is_small & (is_harmless | (stalled >= SWEEPS_BEFORE_LOCAL_TEST)));
 }
 
 // Zeroes the negligible subdiagonal entries down to row `last`, and finds the block to work on.
 TEAM_FUNCTION active_block deflate(team t, packed h, int last, integer stalled, real largest) {
-    real floor = choose(stalled >= SWEEPS_BEFORE_NORMWISE_TEST, EPSILON * largest, real_of(NEGLIGIBLE));
     NOT_UNROLLED
     for (int k = t.rank; k < last; k += t.size) {
         two_by_two m = block_at(h, k);
-        *packed_at(h, k + 1, k) =
-            zero_unless(unless(is_negligible(m, stalled >= SWEEPS_BEFORE_LOCAL_TEST, floor)), m.c);
+        *packed_at(h, k + 1, k) = zero_unless(unless(is_negligible(m, stalled, largest)), m.c);
     }
     team_sync(t);
 

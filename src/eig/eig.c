@@ -2,20 +2,24 @@
 #include <inttypes.h>
 
 #include "backend/cpu/threads.h"
-#include "eig/job.h"
+#include "eig/analysis/analysis.h"
 
 // LAPACK indexes a matrix with 32-bit integers.
 #define MAX_ORDER 46340
 // Tiny matrices get the sweeps of this order.
 #define MIN_ROWS_FOR_SWEEPS 10
 
-enum { A, VALUES, RIGHT_VECTORS, LEFT_VECTORS, SCHUR_FORM, SCHUR_VECTORS };
+// The operands of eig, and those in which schur differs.
+enum { A, VALUES, B, RIGHT_VECTORS, LEFT_VECTORS, CONDITION };
+enum { SCHUR_FORM = B, SCHUR_VECTORS, MASK, COUNT };
 
 typedef struct {
     eig_job job;
     const eig_solver *solver;
+    pumice_selection select;
 } eig_plan;
 
+#define ANALYSIS_OF(type) ((const eig_analysis *[]){FOR_EACH_TYPE(&eig_analysis)})[type]
 #define OF_TYPE(type, name) ((const eig_solver *[]){FOR_EACH_TYPE(&name)})[type]
 
 static const eig_solver *choose_cpu_solver(const pumice_context *ctx, pumice_matrix a) {
@@ -33,43 +37,82 @@ static const eig_solver *choose_cpu_solver(const pumice_context *ctx, pumice_mat
 static const eig_solver *choose_gpu_solver(const pumice_context *ctx, pumice_matrix a) {
 #ifdef HAS_GPU
     bool is_large_batch = a.batch >= tuned(ctx, EIG_GPU_BATCHED_MIN_BATCH, a.type);
-    if (ctx->device != PUMICE_CPU && ctx->gpu &&
-        a.rows <= tuned(ctx, is_large_batch ? EIG_GPU_BATCHED_MAX_N : EIG_GPU_MAX_N, a.type))
-        return OF_TYPE(a.type, eig_on_gpu);
+    bool is_small = a.rows <= tuned(ctx, is_large_batch ? EIG_GPU_BATCHED_MAX_N : EIG_GPU_MAX_N, a.type);
+    if (ctx->device != PUMICE_CPU && ctx->gpu)
+        return is_small ? OF_TYPE(a.type, eig_on_gpu) : OF_TYPE(a.type, eig_large_on_gpu);
 #endif
     return (void)ctx, (void)a, NULL;
 }
 
-static pumice_matrix scratch_vectors(const eig_job *job) {
-    pumice_matrix v = pumice_row_major(NULL, pumice_complex_type(job->a.type), job->n, job->n, job->a.batch);
-    v.location = job->a.location;
-    return v;
-}
-
-static pumice_status solve_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
-                                 status_sink statuses) {
-    const eig_plan *plan = call->plan;
+static eig_job job_for_chunk(const eig_plan *plan, const pumice_matrix *chunk, status_sink statuses) {
     eig_job job = plan->job;
     job.a = chunk[A];
     job.values = chunk[VALUES];
-    job.right = chunk[RIGHT_VECTORS];
-    job.left = chunk[LEFT_VECTORS];
-    job.schur_form = chunk[SCHUR_FORM];
-    job.schur_vectors = chunk[SCHUR_VECTORS];
     job.statuses = statuses;
-    if (job.n == 0)
-        return backend_of(call->device)->clear(ctx, statuses.codes, job.a.batch * sizeof *statuses.codes);
-    if (!job.right_is_scratch)
-        return plan->solver->solve(ctx, &job);
+    return job;
+}
 
-    job.right = scratch_vectors(&job);
-    TRY(acquire_workspace(ctx, call->device, total_bytes(job.right), &job.right.data));
-    pumice_status status = plan->solver->solve(ctx, &job);
-    release_workspace(ctx, call->device, job.right.data);
+// Matrices without rows have nothing to fail.
+static pumice_status clear_statuses(pumice_context *ctx, const eig_job *job, pumice_device device) {
+    return backend_of(device)->clear(ctx, job->statuses.codes, job->a.batch * sizeof *job->statuses.codes);
+}
+
+// Eigenvectors that the caller does not want may be needed all the same.
+static bool needs_scratch(const eig_plan *plan, int operand_number, bool wants_condition) {
+    if (operand_number == LEFT_VECTORS)
+        return wants_condition && !plan->job.left.data;
+    return !plan->job.right.data &&
+           (wants_condition || (plan->job.right_is_scratch && !plan->solver->acquires_scratch));
+}
+
+static pumice_status eig_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
+                               status_sink statuses) {
+    const eig_plan *plan = call->plan;
+    eig_job job = job_for_chunk(plan, chunk, statuses);
+    if (job.n == 0)
+        return clear_statuses(ctx, &job, call->device);
+    job.b = chunk[B];
+    pumice_matrix *vectors[] = {&job.right, &job.left};
+    void *scratch[2] = {NULL, NULL};
+    pumice_status status = PUMICE_OK;
+    for (int side = 0; side < 2 && status == PUMICE_OK; side++) {
+        *vectors[side] = chunk[RIGHT_VECTORS + side];
+        if (needs_scratch(plan, RIGHT_VECTORS + side, chunk[CONDITION].data)) {
+            *vectors[side] = vectors_like(job.a);
+            status = acquire_workspace(ctx, call->device, total_bytes(*vectors[side]), &scratch[side]);
+            vectors[side]->data = scratch[side];
+        }
+    }
+    if (status == PUMICE_OK)
+        status = plan->solver->solve(ctx, &job);
+    if (status == PUMICE_OK && chunk[CONDITION].data)
+        status = ANALYSIS_OF(job.a.type)->find_conditions(ctx, &job, chunk[CONDITION]);
+    release_workspace(ctx, call->device, scratch[0]);
+    release_workspace(ctx, call->device, scratch[1]);
     return status;
 }
 
-static pumice_status check_operands(pumice_context *ctx, const operand *operands, int required) {
+static pumice_status schur_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
+                                 status_sink statuses) {
+    const eig_plan *plan = call->plan;
+    eig_job job = job_for_chunk(plan, chunk, statuses);
+    job.schur_form = chunk[SCHUR_FORM];
+    job.schur_vectors = chunk[SCHUR_VECTORS];
+    job.a.location = job.schur_form.location = call->device; // empty operands are not staged
+    TRY(job.n == 0 ? clear_statuses(ctx, &job, call->device) : plan->solver->solve(ctx, &job));
+    if (plan->select == PUMICE_SELECT_NONE)
+        return PUMICE_OK;
+    return ANALYSIS_OF(job.a.type)->reorder(ctx, &job, plan->select, chunk[MASK], chunk[COUNT]);
+}
+
+typedef struct {
+    pumice_type type;
+    int64_t rows, columns;
+    bool is_required;
+} operand_shape;
+
+static pumice_status check_operands(pumice_context *ctx, const operand *operands, const operand_shape *shapes,
+                                    int count) {
     pumice_matrix a = operands[A].view;
     TRY(check_floating(ctx, "a", a));
     TRY(check_view(ctx, "a", a, false));
@@ -77,51 +120,65 @@ static pumice_status check_operands(pumice_context *ctx, const operand *operands
         return fail(ctx, PUMICE_BAD_ARGUMENT, "a must be square, not %" PRId64 " x %" PRId64, a.rows, a.columns);
     if (a.rows > MAX_ORDER)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "a has %" PRId64 " rows; at most %d are supported", a.rows, MAX_ORDER);
-    for (int k = VALUES; k <= SCHUR_VECTORS; k++) {
-        bool is_omitted = is_none(operands[k].view) && (k != required || (a.rows == 0 && a.batch == 0));
+    for (int k = VALUES; k < count; k++) {
+        bool is_omitted = is_none(operands[k].view) && (!shapes[k].is_required || (a.rows == 0 && a.batch == 0));
         if (!is_omitted)
-            TRY(check_shape(ctx, operands[k].name, operands[k].view,
-                            k < SCHUR_FORM ? pumice_complex_type(a.type) : a.type, a.rows, k == VALUES ? 1 : a.rows,
+            TRY(check_shape(ctx, operands[k].name, operands[k].view, shapes[k].type, shapes[k].rows, shapes[k].columns,
                             a.batch));
     }
     return PUMICE_OK;
 }
 
-// `job` holds the caller's views and the kind of balancing.
-static pumice_status decompose(pumice_context *ctx, eig_job job, int required, int32_t *info) {
-    batch_call call = {.operands = {[A] = {"a", job.a, INPUT},
-                                    [VALUES] = {"w", job.values, OUTPUT},
-                                    [RIGHT_VECTORS] = {"v", job.right, OUTPUT},
-                                    [LEFT_VECTORS] = {"left", job.left, OUTPUT},
-                                    [SCHUR_FORM] = {"t", job.schur_form, OUTPUT},
-                                    [SCHUR_VECTORS] = {"z", job.schur_vectors, OUTPUT}},
-                       .has_statuses = true,
-                       .info = info,
-                       .info_location = required == VALUES ? job.values.location : job.schur_form.location,
-                       .run = solve_chunk};
-    TRY(check_operands(ctx, call.operands, required));
-    if ((unsigned)job.balance > PUMICE_BALANCE_NONE)
-        return fail(ctx, PUMICE_BAD_ARGUMENT, "there is no kind of balancing numbered %d", (int)job.balance);
+// Completes a plan whose job has the caller's views, and the call that will run it.
+static void make_plan(const pumice_context *ctx, eig_plan *plan, batch_call *call, int32_t *info) {
+    eig_job *job = &plan->job;
+    job->n = (int)job->a.rows;
+    job->call_batch = job->a.batch;
+    job->max_sweeps =
+        (int)MIN(INT32_MAX, tuned(ctx, EIG_SWEEPS_PER_ROW, job->a.type) * MAX(job->n, MIN_ROWS_FOR_SWEEPS));
+    const eig_solver *on_gpu = job->b.data ? NULL : choose_gpu_solver(ctx, job->a);
+    plan->solver = on_gpu ? on_gpu : job->b.data ? OF_TYPE(job->a.type, eig_of_pencil) : choose_cpu_solver(ctx, job->a);
+    call->plan = plan;
+    call->device = on_gpu ? ctx->device : PUMICE_CPU;
+    call->has_statuses = true;
+    call->info = info;
+    call->work_per_member = (double)job->n * job->n * job->n;
+    call->bytes_per_member = plan->solver->bytes_per_member(ctx, job);
+}
 
-    job.n = (int)job.a.rows;
-    job.call_batch = job.a.batch;
-    job.max_sweeps = (int)MIN(INT32_MAX, tuned(ctx, EIG_SWEEPS_PER_ROW, job.a.type) * MAX(job.n, MIN_ROWS_FOR_SWEEPS));
-    job.right_is_scratch = !job.right.data && (may_scale(&job) || job.left.data);
-    const eig_solver *on_gpu = choose_gpu_solver(ctx, job.a);
-    eig_plan plan = {job, on_gpu ? on_gpu : choose_cpu_solver(ctx, job.a)};
-    call.plan = &plan;
-    call.device = on_gpu ? ctx->device : PUMICE_CPU;
-    call.work_per_member = (double)job.n * job.n * job.n;
-    call.bytes_per_member =
-        plan.solver->bytes_per_member(ctx, &job) + (job.right_is_scratch ? member_bytes(scratch_vectors(&job)) : 0);
-    return run_batch(ctx, &call);
+static pumice_status check_choice(pumice_context *ctx, const char *name, unsigned choice, unsigned last) {
+    return choice <= last ? PUMICE_OK : fail(ctx, PUMICE_BAD_ARGUMENT, "there is no %s numbered %d", name, (int)choice);
 }
 
 pumice_status pumice_eig(pumice_context *ctx, pumice_matrix a, pumice_matrix w, pumice_matrix v,
                          const pumice_eig_options *options, int32_t *info) {
     pumice_eig_options given = options ? *options : (pumice_eig_options){0};
-    return decompose(ctx, (eig_job){.a = a, .values = w, .right = v, .left = given.left, .balance = given.balance},
-                     VALUES, info);
+    batch_call call = {.operands = {[A] = {"a", a, INPUT},
+                                    [VALUES] = {"w", w, OUTPUT},
+                                    [B] = {"b", given.b, INPUT},
+                                    [RIGHT_VECTORS] = {"v", v, OUTPUT},
+                                    [LEFT_VECTORS] = {"left", given.left, OUTPUT},
+                                    [CONDITION] = {"condition", given.condition, OUTPUT}},
+                       .info_location = w.location,
+                       .run = eig_chunk};
+    int64_t n = a.rows;
+    pumice_type pair = pumice_complex_type(a.type), part = pair == PUMICE_COMPLEX64 ? PUMICE_FLOAT32 : PUMICE_FLOAT64;
+    operand_shape shapes[] = {[VALUES] = {pair, n, 1, true}, {a.type, n, n}, {pair, n, n}, {pair, n, n}, {part, n, 1}};
+    TRY(check_operands(ctx, call.operands, shapes, LENGTH(shapes)));
+    TRY(check_choice(ctx, "kind of balancing", given.balance, PUMICE_BALANCE_NONE));
+    TRY(check_choice(ctx, "order", given.sort, PUMICE_SORT_MODULUS));
+    bool wants_condition = given.condition.data;
+    if (wants_condition && given.b.data)
+        return fail(ctx, PUMICE_NOT_SUPPORTED, "condition numbers are not supported for a pencil");
+
+    eig_plan plan = {
+        {.a = a, .b = given.b, .right = v, .left = given.left, .balance = given.balance, .sort = given.sort}};
+    plan.job.right_is_scratch =
+        !v.data && !wants_condition && !given.b.data && (may_scale(&plan.job) || given.left.data);
+    make_plan(ctx, &plan, &call, info);
+    for (int k = RIGHT_VECTORS; k <= LEFT_VECTORS; k++)
+        call.bytes_per_member += needs_scratch(&plan, k, wants_condition) ? member_bytes(vectors_like(a)) : 0;
+    return run_batch(ctx, &call);
 }
 
 pumice_status pumice_eigvals(pumice_context *ctx, pumice_matrix a, pumice_matrix w, const pumice_eig_options *options,
@@ -132,10 +189,29 @@ pumice_status pumice_eigvals(pumice_context *ctx, pumice_matrix a, pumice_matrix
 // Scaling is not a unitary similarity, so the Schur form only permutes.
 pumice_status pumice_schur(pumice_context *ctx, pumice_matrix a, pumice_matrix t, pumice_matrix z,
                            const pumice_schur_options *options, int32_t *info) {
-    eig_job job = {.a = a,
-                   .values = options ? options->w : pumice_none(),
-                   .schur_form = t,
-                   .schur_vectors = z,
-                   .balance = PUMICE_BALANCE_PERMUTE};
-    return decompose(ctx, job, SCHUR_FORM, info);
+    pumice_schur_options given = options ? *options : (pumice_schur_options){0};
+    batch_call call = {.operands = {[A] = {"a", a, INPUT},
+                                    [VALUES] = {"w", given.w, OUTPUT},
+                                    [SCHUR_FORM] = {"t", t, OUTPUT},
+                                    [SCHUR_VECTORS] = {"z", z, OUTPUT},
+                                    [MASK] = {"mask", given.mask, INPUT},
+                                    [COUNT] = {"count", given.count, OUTPUT}},
+                       .info_location = t.location,
+                       .run = schur_chunk};
+    int64_t n = a.rows;
+    operand_shape shapes[] = {[VALUES] = {pumice_complex_type(a.type), n, 1},
+                              {a.type, n, n, true},
+                              {a.type, n, n},
+                              {PUMICE_INT32, n, 1, given.select == PUMICE_SELECT_MASK},
+                              {PUMICE_INT32, 1, 1}};
+    TRY(check_operands(ctx, call.operands, shapes, LENGTH(shapes)));
+    TRY(check_choice(ctx, "selection", given.select, PUMICE_SELECT_MASK));
+    if (given.select == PUMICE_SELECT_NONE && (given.mask.data || given.count.data))
+        return fail(ctx, PUMICE_BAD_ARGUMENT, "a mask or a count needs a selection");
+
+    eig_plan plan = {{.a = a, .balance = PUMICE_BALANCE_PERMUTE}, .select = given.select};
+    make_plan(ctx, &plan, &call, info);
+    if (given.select != PUMICE_SELECT_NONE) // the solver's workspace is free by then
+        call.bytes_per_member = MAX(call.bytes_per_member, ANALYSIS_OF(a.type)->reorder_bytes(ctx, (int)n));
+    return run_batch(ctx, &call);
 }

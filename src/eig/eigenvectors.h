@@ -25,6 +25,16 @@ typedef struct {
     cplx value;
 } eigenpair;
 
+// The eigenpair that starts in `row` of the side's view.
+TEAM_INLINE eigenpair eigenpair_of(team t, const eig_job *job, eig_work w, int side, integer row, cplx value,
+                                   flag wanted) {
+    flag has_conjugate = opens_block(value);
+    integer in_form = side == LEFT ? w.n - 1 - choose_integer(has_conjugate, row + 1, row) : row;
+    eigenpair pair = {side, wanted, has_conjugate,
+                      output_place(t, job, w, choose_integer(wanted, in_form, integer_of(0))), value};
+    return pair;
+}
+
 TEAM_INLINE const pumice_matrix *output_of(const eig_job *job, int side) {
     return side == LEFT ? &job->left : &job->right;
 }
@@ -53,6 +63,14 @@ TEAM_FUNCTION void undo_scaling(team t, eig_work w, int side, vector y) {
         real factor = w.scaling[slot(t, i)];
         *element(y, i) = complex_scale(*element(y, i), side == LEFT ? unit_scale(factor) : factor);
     }
+}
+
+TEAM_FUNCTION void finish_eigenvector(team t, const eig_job *job, members m, eig_work w, eigenpair pair, bool is_scaled,
+                                      vector y) {
+    if (is_scaled)
+        undo_scaling(t, w, pair.side, y);
+    normalise_eigenvector(y, w.n);
+    store_eigenvector(job, m, pair, y);
 }
 
 // Whether image = value y misses by more than the tolerance.
@@ -122,13 +140,10 @@ TEAM_FUNCTION flag solve_side(team t, const eig_job *job, members m, eig_work w,
     flag any_poor = flag_of(false);
     NOT_UNROLLED
     for (int place = t.rank;; place += t.size) {
-        eigenpair pair;
-        integer row = find_eigenvalue(&view, place, &pair.value);
-        pair.side = side;
-        pair.wanted = wanted & (row >= 0);
-        pair.has_conjugate = opens_block(pair.value);
+        cplx found;
+        integer row = find_eigenvalue(&view, place, &found);
+        eigenpair pair = eigenpair_of(t, job, w, side, row, found, wanted & (row >= 0));
         integer last_row = choose_integer(pair.has_conjugate, row + 1, row);
-        pair.column = side == LEFT ? w.n - 1 - last_row : row;
         int last = cohort_max(choose_integer(pair.wanted, last_row, integer_of(-1)));
         if (last < 0)
             return any_poor;
@@ -137,13 +152,9 @@ TEAM_FUNCTION flag solve_side(team t, const eig_job *job, members m, eig_work w,
 
         for (int i = 0; i <= last; i++)
             *element(s.x, i) = complex_constant(0);
-        shift own = {pair.value, real_max(EPSILON * complex_abs1(pair.value), real_of(NEGLIGIBLE))};
-        back_substitute(&view, own, row, last, s.x);
+        back_substitute(&view, own_shift(pair.value), row, 0, last, last, s.x);
         leave_schur_basis(&view, last + 1, s);
-        if (is_checked)
-            undo_scaling(t, w, side, s.y);
-        normalise_eigenvector(s.y, w.n);
-        store_eigenvector(job, m, pair, s.y);
+        finish_eigenvector(t, job, m, w, pair, is_checked, s.y);
         if (is_checked) {
             cplx value = in_original_units(state, pair.value);
             flag poor = pair.wanted & state->is_scaled & is_poor(w, state, side, value, s);

@@ -11,11 +11,24 @@ typedef struct {
     scalar first, second, coupling;
 } shift_pair;
 
+// A pair near `corner` that differs at every stall; `size` is that of the subdiagonal there.
+TEAM_INLINE shift_pair exceptional_shifts(scalar corner, real size, integer stalled) {
+    real reach = size * ((word)0.75 - to_real(stalled % 7) / 5);
+    scalar centre = add(corner, from_complex(complex_of(reach, size / 3)));
+    shift_pair shifts = {centre, centre, from_real((word)-0.4375 * size * size)};
+    return shifts;
+}
+
+TEAM_INLINE two_by_two gather_block(packed h, integer k) {
+    two_by_two m = {packed_gather(h, k, k), packed_gather(h, k, k + 1), packed_gather(h, k + 1, k),
+                    packed_gather(h, k + 1, k + 1)};
+    return m;
+}
+
 // The eigenvalues of the trailing block. Of two real ones, the one nearer the corner is taken twice, which breaks the
-// symmetry that stalls the plain choice. A stalled iteration is jolted by a pair that differs every time.
+// symmetry that stalls the plain choice. A stalled iteration is jolted.
 TEAM_FUNCTION shift_pair choose_shifts(packed h, integer high, integer stalled) {
-    two_by_two m = {packed_gather(h, high - 1, high - 1), packed_gather(h, high - 1, high),
-                    packed_gather(h, high, high - 1), packed_gather(h, high, high)};
+    two_by_two m = gather_block(h, high - 1);
     shift_pair shifts = {m.a, m.d, multiply(m.b, m.c)};
     flag may_double = flag_of(!IS_COMPLEX) | (stalled > SWEEPS_PER_EXCEPTIONAL_SHIFT);
     if (any_lane(may_double)) {
@@ -29,55 +42,73 @@ TEAM_FUNCTION shift_pair choose_shifts(packed h, integer high, integer stalled) 
         return shifts;
 
     flag jolts = (stalled > 0) & (stalled % SWEEPS_PER_EXCEPTIONAL_SHIFT == 0);
-    real size = abs1(m.c) + abs1(packed_gather(h, high - 1, high - 2));
-    real reach = size * ((word)0.75 - to_real(stalled % 7) / 5);
-    scalar centre = add(m.d, from_complex(complex_of(reach, size / 3)));
-    shifts.first = choose_scalar(jolts, centre, shifts.first);
-    shifts.second = choose_scalar(jolts, centre, shifts.second);
-    shifts.coupling = choose_scalar(jolts, from_real((word)-0.4375 * size * size), shifts.coupling);
+    shift_pair jolt = exceptional_shifts(m.d, abs1(m.c) + abs1(packed_gather(h, high - 1, high - 2)), stalled);
+    shifts.first = choose_scalar(jolts, jolt.first, shifts.first);
+    shifts.second = choose_scalar(jolts, jolt.second, shifts.second);
+    shifts.coupling = choose_scalar(jolts, jolt.coupling, shifts.coupling);
     return shifts;
 }
 
-typedef struct {
-    scalar x, y, z;
-} bulge;
-
-// The direction of the first column of the shift polynomial in H, formed from differences so that clusters survive.
-TEAM_FUNCTION bulge first_bulge(packed h, integer low, shift_pair shifts) {
-    scalar corner = packed_gather(h, low, low), below = packed_gather(h, low + 1, low);
-    scalar to_first = subtract(corner, shifts.first);
-    scalar x = subtract(multiply(to_first, subtract(corner, shifts.second)), shifts.coupling);
-    x = add_product(x, packed_gather(h, low, low + 1), below);
-    scalar y = multiply(below, add(to_first, subtract(packed_gather(h, low + 1, low + 1), shifts.second)));
-    scalar z = multiply(below, packed_gather(h, low + 2, low + 1));
+// The direction of the first column of the shift polynomial in H, from H's leading block and the subdiagonal entry
+// after it. It is formed from differences, so that clusters survive.
+TEAM_FUNCTION triple first_bulge(two_by_two m, scalar below, shift_pair shifts) {
+    scalar to_first = subtract(m.a, shifts.first);
+    scalar x = add_product(subtract(multiply(to_first, subtract(m.a, shifts.second)), shifts.coupling), m.b, m.c);
+    scalar y = multiply(m.c, add(to_first, subtract(m.d, shifts.second))), z = multiply(m.c, below);
     real unit = unit_scale(abs1(x) + abs1(y) + abs1(z));
-    bulge b = {scale(x, unit), scale(y, unit), scale(z, unit)};
-    return b;
+    triple bulge = {scale(x, unit), scale(y, unit), scale(z, unit)};
+    return bulge;
 }
 
 // Chases each matrix's bulge down its block, while the cohort runs through rows first .. last together.
-TEAM_FUNCTION void sweep(team t, const qr_iteration *qr, active_block block, bulge start, int first, int last) {
+//
+// The time is that of the chain from one bulge to the next. So a thread's first column and first row are handled
+// without a branch, through pointers that are carried along; a thread that has none reads entries that nobody is
+// writing.
+TEAM_FUNCTION void sweep(team t, const qr_iteration *qr, active_block block, triple start, int first, int last) {
     packed h = qr->h;
     int top = qr->updates_all ? 0 : first, right = qr->updates_all ? h.n - 1 : last;
+    scalar *head = packed_at(h, first, first - 1), *row = packed_at(h, MIN(top + t.rank, last), first);
+    scalar *spare_row = packed_at(h, h.n, h.n - 2);
+    offset gap = packed_row_gap(h, first);
+    bool is_wide = qr->has_thread_per_row, is_in_z = is_wide && t.rank >= h.n && t.rank < 2 * h.n;
+    if (is_in_z)
+        row = at(qr->z, t.rank - h.n, first);
     NOT_UNROLLED
-    for (int k = first; k < last; k++) {
-        scalar *x = packed_at(h, k, k - 1), *y = x + packed_row_gap(h, k), *z = y + packed_row_gap(h, k + 1);
+    for (int k = first; k < last; k++, head += gap + h.stride, row += h.stride, gap -= h.stride) {
+        offset second_gap = 2 * gap - h.stride;
+        int bottom = MIN(k + 3, last);
+        bool has_column = k + t.rank <= right, has_row = top + t.rank <= bottom || is_in_z;
+        scalar *column = has_column ? head + (1 + t.rank) * h.stride : head;
+        triple b = load_triple(head, gap, second_gap), line = load_triple(column, gap, second_gap);
         flag starts = block.low == k, inside = (block.low <= k) & (block.high > k);
-        bulge b = {choose_scalar(starts, start.x, *x), choose_scalar(starts, start.y, *y),
-                   choose_scalar(starts, start.z, *z)};
+        b.x = choose_scalar(starts, start.x, b.x);
+        b.y = choose_scalar(starts, start.y, b.y);
+        b.z = choose_scalar(starts, start.z, b.z);
         householder p = householder_of(b.x, abs_squared(b.y) + abs_squared(b.z), inside);
         bulge_reflector r = bulge_reflector_of(p, b.y, b.z);
-        reflect_rows(t, h, r, k, right);
+        reflect_three(r, false, &line.x, &line.y, &line.z);
+        if (has_column)
+            store_triple(column, gap, second_gap, line);
+        if (!is_wide && k + t.size <= right)
+            reflect_rows(t, h, r, k, k + t.size, right);
         team_sync(t);
-        if (t.rank == 0) {
-            *x = zero_unless(unless(starts), p.beta);
-            *y = *z = constant(0);
+
+        line = load_triple(has_row ? row : spare_row, h.stride, 2 * h.stride);
+        reflect_three(r, true, &line.x, &line.y, &line.z);
+        if (has_row)
+            store_triple(row, h.stride, 2 * h.stride, line);
+        triple cleared = {zero_unless(unless(starts), p.beta), constant(0), constant(0)};
+        if (t.rank == t.size - 1)
+            store_triple(head, gap, second_gap, cleared);
+        if (!is_wide && t.rank == t.size - 1)
             qr->log[slot(t, k)] = r;
-        }
-        reflect_columns(t, h, r, k, top, MIN(k + 3, last));
+        if (!is_wide && top + t.size <= bottom)
+            reflect_columns(t, h, r, k, top + t.size, bottom);
         team_sync(t);
     }
-    replay_log(t, qr, first, last);
+    if (!is_wide)
+        replay_log(t, qr, first, last);
 }
 
 // Tells which matrices reached Schur form within the allowed sweeps.
@@ -93,7 +124,8 @@ TEAM_FUNCTION flag iterate_to_schur_form(team t, const qr_iteration *qr, real la
         if (last == 0 || sweeps == max_sweeps)
             break;
         shift_pair shifts = choose_shifts(qr->h, integer_max(high, integer_of(2)), stalled);
-        bulge start = first_bulge(qr->h, block.low, shifts);
+        triple start =
+            first_bulge(gather_block(qr->h, block.low), packed_gather(qr->h, block.low + 2, block.low + 1), shifts);
         team_sync(t);
         sweep(t, qr, block, start, cohort_min(choose_integer(high > 0, block.low, integer_of(last))), last);
     }

@@ -8,32 +8,39 @@
 // Row length of the array being reduced: a spare column for the taus, and odd, to spread a column over the banks.
 INLINE int reduction_row_length(int n) { return (n + 1) | 1; }
 
-// Writes H to `h`, and leaves reflector k in column k of `a` from row k + 1 on, with its tau in a(k, n).
+// Clears column k of the leading n x n block below its subdiagonal, and leaves the reflector there from row k + 1 on.
+// The transformation reaches all the `rows` and `columns` of the array.
+TEAM_INLINE householder reduce_column(team t, square a, int k, int n, int rows, int columns) {
+    real tail = real_of(0);
+    for (int i = k + 2 + t.rank; i < n; i += t.size)
+        tail += abs_squared(*at(a, i, k));
+    tail = team_sum(t, tail);
+    flag wanted = tail >= NEGLIGIBLE_SQUARED;
+    householder p = householder_of(*at(a, k + 1, k), tail, wanted);
+    team_sync(t);
+    for (int i = k + 1 + t.rank; i < n; i += t.size)
+        *at(a, i, k) = i == k + 1 ? constant(1) : multiply(*at(a, i, k), p.tail_factor);
+    if (!cohort_any(wanted))
+        return p;
+    team_sync(t);
+    const scalar *v = at(a, k + 1, k);
+    for (int j = k + 1 + t.rank; j < columns; j += t.size)
+        reflect(at(a, k + 1, j), a.row_stride, v, a.row_stride, n - k - 1, p.tau, false);
+    team_sync(t);
+    for (int i = t.rank; i < rows; i += t.size)
+        reflect(at(a, i, k + 1), a.column_stride, v, a.row_stride, n - k - 1, p.tau, true);
+    team_sync(t);
+    return p;
+}
+
+// Writes H to `h`, and leaves reflector k in column k of `a`, with its tau in a(k, n).
 TEAM_FUNCTION void reduce_to_hessenberg(team t, square a, int n, square h) {
     for (int k = 0; k < n - 1; k++) {
-        real tail = real_of(0);
-        for (int i = k + 2 + t.rank; i < n; i += t.size)
-            tail += abs_squared(*at(a, i, k));
-        tail = team_sum(t, tail);
-        flag wanted = tail >= NEGLIGIBLE_SQUARED;
-        householder p = householder_of(*at(a, k + 1, k), tail, wanted);
-        team_sync(t);
+        householder p = reduce_column(t, a, k, n, n, n);
         if (t.rank == 0) {
             *at(h, k + 1, k) = p.beta;
             *at(a, k, n) = from_real(p.tau);
         }
-        for (int i = k + 1 + t.rank; i < n; i += t.size)
-            *at(a, i, k) = i == k + 1 ? constant(1) : multiply(*at(a, i, k), p.tail_factor);
-        if (!cohort_any(wanted))
-            continue;
-        team_sync(t);
-        const scalar *v = at(a, k + 1, k);
-        for (int j = k + 1 + t.rank; j < n; j += t.size)
-            reflect(at(a, k + 1, j), a.row_stride, v, a.row_stride, n - k - 1, p.tau, false);
-        team_sync(t);
-        for (int i = t.rank; i < n; i += t.size)
-            reflect(at(a, i, k + 1), a.column_stride, v, a.row_stride, n - k - 1, p.tau, true);
-        team_sync(t);
     }
     for (int j = t.rank; j < n; j += t.size)
         for (int i = 0; i <= j; i++)

@@ -11,14 +11,11 @@ typedef struct {
 
 static void solve_cohort(int64_t cohort, int thread, void *argument) {
     const cpu_run *run = argument;
-    eig_job job = *run->job;
+    const eig_job job = *run->job;
     team t = team_of_one();
     arena memory = {run->memory + thread * run->bytes_per_thread, 0};
     eig_work w = take_work(&memory, t, job.n);
-    for (int step = 0; step < stage_count(run->job); step++) {
-        job.is_repair = step >= FIRST_PASS_STAGES;
-        run_stage(stage_at(step), t, &job, members_of(t, cohort, job.a.batch), w, memory);
-    }
+    run_steps(0, stage_count(&job), t, &job, members_of(t, cohort, job.a.batch), w, memory, memory);
 }
 
 static pumice_status solve(pumice_context *ctx, const eig_job *job) {

@@ -7,12 +7,19 @@
 #include "eig/stages.h"
 
 #define MAX_TEAM_THREADS 256
-#define STAGE_KINDS (REPAIR_VECTORS + 1)
+#define MAX_SEATS 16
+// From this many seats on, the eigenvectors are short enough to pay their way in shared memory.
+#define SEATS_FOR_SHARED_VECTORS 4
+// The repair pass is one kernel, under the name of its last stage.
+#define REPAIR_PASS REPAIR_VECTORS
+#define KERNEL_KINDS (REPAIR_PASS + 1)
 
 typedef struct {
     eig_job job;
     char *work, *spill; // `spill` stands in for shared memory
     size_t work_stride, spill_stride;
+    int seats;
+    bool is_spilled;
 } stage_arguments;
 
 template <eig_stage STAGE, int SEATS, bool IN_SHARED>
@@ -21,7 +28,30 @@ static __global__ void __launch_bounds__(SEATS > 1 ? WARP_WIDTH : MAX_TEAM_THREA
     team t = team_of_block(SEATS);
     arena memory = {p.work + blockIdx.x * p.work_stride, 0};
     arena fast = {IN_SHARED ? dynamic_shared_memory() : p.spill + blockIdx.x * p.spill_stride, 0};
-    run_stage(STAGE, t, &p.job, members_of(t, blockIdx.x, p.job.a.batch), take_work(&memory, t, p.job.n), fast);
+    run_stage(STAGE, t, &p.job, members_of(t, blockIdx.x, p.job.a.batch), take_work(&memory, t, p.job.n), fast, fast);
+}
+
+// Repairs are rare, so one kernel serves every width of team: the block takes its cohort's matrices in turn, and moves
+// a narrow team's verdicts to a workspace of its own.
+static __global__ void __launch_bounds__(MAX_TEAM_THREADS) repair_kernel(const __grid_constant__ stage_arguments p) {
+    team t = team_of_block(1), seated = {0, 1, t.rank % p.seats, p.seats};
+    int n = p.job.n;
+    arena cohort = {p.work + blockIdx.x * p.work_stride, 0}, memory = cohort,
+          spill = {p.spill + blockIdx.x * p.spill_stride, 0};
+    unsigned needy =
+        __ballot_sync(WHOLE_WARP, take_work(&memory, seated, n).state->needs_repair) & ((1U << p.seats) - 1);
+    for (; needy; needy &= needy - 1) {
+        seated.seat = __ffs(needy) - 1;
+        memory = cohort;
+        arena rest = spill;
+        eig_work first = take_work(&memory, seated, n), w = p.seats > 1 ? take_work(&rest, t, n) : first;
+        for (int k = t.rank; k < 2 * n; k += t.size)
+            w.verdicts[k] = first.verdicts[slot(seated, k)];
+        save_state(t, w, *first.state);
+        arena fast = p.is_spilled ? rest : arena{dynamic_shared_memory(), 0};
+        run_steps(FIRST_PASS_STAGES, stage_count(&p.job), t, &p.job, members_of(seated, blockIdx.x, p.job.a.batch), w,
+                  fast, rest);
+    }
 }
 
 typedef void (*kernel_pointer)(stage_arguments);
@@ -34,24 +64,23 @@ template <int SEATS> static kernel_pointer kernel_of_class(eig_stage stage, bool
     case ITERATE:
         return in_shared ? stage_kernel<ITERATE, SEATS, true> : stage_kernel<ITERATE, SEATS, MUST_FIT>;
     case SOLVE_VECTORS:
-        return in_shared ? stage_kernel<SOLVE_VECTORS, SEATS, true> : stage_kernel<SOLVE_VECTORS, SEATS, false>;
+        return stage_kernel<SOLVE_VECTORS, SEATS, SEATS >= SEATS_FOR_SHARED_VECTORS>;
     default:
-        return stage_kernel<REPAIR_VECTORS, SEATS, false>;
+        return repair_kernel;
     }
 }
 
 static kernel_pointer kernel_for(eig_stage stage, int seats, bool in_shared) {
-    return (seats == 32   ? kernel_of_class<32>
-            : seats == 16 ? kernel_of_class<16>
-            : seats == 8  ? kernel_of_class<8>
-            : seats == 4  ? kernel_of_class<4>
-            : seats == 2  ? kernel_of_class<2>
-                          : kernel_of_class<1>)(stage, in_shared);
+    return (seats == 16  ? kernel_of_class<16>
+            : seats == 8 ? kernel_of_class<8>
+            : seats == 4 ? kernel_of_class<4>
+            : seats == 2 ? kernel_of_class<2>
+                         : kernel_of_class<1>)(stage, in_shared);
 }
 
 typedef struct {
-    int seats, threads[STAGE_KINDS];
-    size_t shared_bytes[STAGE_KINDS]; // zero where the stage spills
+    int seats, threads[KERNEL_KINDS];
+    size_t shared_bytes[KERNEL_KINDS]; // zero where the stage spills
     size_t work_bytes, spill_bytes;
 } gpu_plan;
 
@@ -60,17 +89,19 @@ static team team_shape(int seats, int threads) {
     return t;
 }
 
+static size_t bytes_for_schur_form(team t, int n) { return MAX(fast_bytes(REDUCE, t, n), fast_bytes(ITERATE, t, n)); }
+
 static bool fits_in_shared(const pumice_context *ctx, int seats, int n) {
     team t = team_shape(seats, WARP_WIDTH);
-    return MAX(fast_bytes(REDUCE, t, n), fast_bytes(ITERATE, t, n)) <= max_shared_bytes(ctx);
+    return MAX(bytes_for_schur_form(t, n), fast_bytes(SOLVE_VECTORS, t, n)) <= max_shared_bytes(ctx);
 }
 
 static int choose_seats(const pumice_context *ctx, const eig_job *job) {
     pumice_type type = job->a.type;
     int64_t forced = tuned(ctx, EIG_GPU_TEAM, type);
     int64_t warps_wanted = tuned(ctx, GPU_MIN_WARPS_PER_PROCESSOR, type) * ctx->gpu->processors;
-    int seats = WARP_WIDTH;
-    for (int key = EIG_GPU_TEAM_1_MAX_N; seats > 1; key++, seats /= 2) {
+    int seats = MAX_SEATS;
+    for (int key = EIG_GPU_TEAM_2_MAX_N; seats > 1; key++, seats /= 2) {
         int width = WARP_WIDTH / seats;
         bool suits =
             job->n <= tuned(ctx, (tuning_key)key, type) && (job->call_batch >= warps_wanted * seats || width >= job->n);
@@ -81,30 +112,27 @@ static int choose_seats(const pumice_context *ctx, const eig_job *job) {
 }
 
 // A block-wide team has a thread for each row, column or eigenvector.
-static int choose_threads(const pumice_context *ctx, const eig_job *job, eig_stage stage) {
-    tuning_key key = stage == REDUCE    ? EIG_GPU_REDUCE_THREADS
-                     : stage == ITERATE ? EIG_GPU_ITERATE_THREADS
-                                        : EIG_GPU_VECTOR_THREADS;
-    int64_t forced = tuned(ctx, key, job->a.type);
-    int64_t threads = forced ? forced : stage >= SOLVE_VECTORS && !IS_COMPLEX ? job->n / 2 : job->n;
+static int choose_threads(const eig_job *job, eig_stage stage) {
+    int threads = stage == SOLVE_VECTORS && !IS_COMPLEX ? job->n / 2 : job->n;
     return (int)MIN(round_up(MAX(threads, 1), WARP_WIDTH), MAX_TEAM_THREADS);
 }
 
 static gpu_plan make_plan(const pumice_context *ctx, const eig_job *job) {
     gpu_plan plan = {};
+    int n = job->n;
     plan.seats = choose_seats(ctx, job);
-    plan.work_bytes = work_bytes(team_shape(plan.seats, WARP_WIDTH), job->n);
-    for (int stage = 0; stage < STAGE_KINDS; stage++) {
-        plan.threads[stage] = plan.seats > 1 ? WARP_WIDTH : choose_threads(ctx, job, (eig_stage)stage);
-        size_t bytes = fast_bytes((eig_stage)stage, team_shape(plan.seats, plan.threads[stage]), job->n);
-        size_t limit = stage < SOLVE_VECTORS ? max_shared_bytes(ctx)
-                       : stage == SOLVE_VECTORS
-                           ? MIN(max_shared_bytes(ctx), (size_t)tuned(ctx, EIG_GPU_VECTOR_SHARED_BYTES, job->a.type))
-                           : 0;
-        if (bytes <= limit)
-            plan.shared_bytes[stage] = bytes;
-        else
-            plan.spill_bytes = MAX(plan.spill_bytes, bytes);
+    plan.work_bytes = work_bytes(team_shape(plan.seats, WARP_WIDTH), n);
+    for (int kind = 0; kind < KERNEL_KINDS; kind++) {
+        eig_stage stage = (eig_stage)kind;
+        plan.threads[kind] = plan.seats > 1 ? WARP_WIDTH : choose_threads(job, stage);
+        team t = team_shape(stage == REPAIR_PASS ? 1 : plan.seats, plan.threads[kind]);
+        size_t bytes = stage == REPAIR_PASS ? bytes_for_schur_form(t, n) : fast_bytes(stage, t, n);
+        bool may_share = stage != SOLVE_VECTORS || plan.seats >= SEATS_FOR_SHARED_VECTORS;
+        plan.shared_bytes[kind] = may_share && bytes <= max_shared_bytes(ctx) ? bytes : 0;
+        size_t spilled = plan.shared_bytes[kind] ? 0 : bytes;
+        if (stage == REPAIR_PASS)
+            spilled = MAX(spilled, fast_bytes(stage, t, n)) + (plan.seats > 1 ? work_bytes(t, n) : 0);
+        plan.spill_bytes = MAX(plan.spill_bytes, spilled);
     }
     return plan;
 }
@@ -117,14 +145,14 @@ static size_t bytes_per_member(const pumice_context *ctx, const eig_job *job) {
 static pumice_status solve(pumice_context *ctx, const eig_job *job) {
     gpu_plan plan = make_plan(ctx, job);
     int64_t cohorts = divide_up(job->a.batch, plan.seats);
-    stage_arguments arguments = {*job, NULL, NULL, plan.work_bytes, plan.spill_bytes};
+    stage_arguments arguments = {*job, NULL, NULL, plan.work_bytes, plan.spill_bytes, plan.seats};
     TRY(acquire_workspace(ctx, ctx->device, cohorts * (plan.work_bytes + plan.spill_bytes), (void **)&arguments.work));
     arguments.spill = arguments.work + cohorts * plan.work_bytes;
     pumice_status status = PUMICE_OK;
-    for (int step = 0; step < stage_count(job) && status == PUMICE_OK; step++) {
-        eig_stage stage = stage_at(step);
-        arguments.job.is_repair = step >= FIRST_PASS_STAGES;
-        status = launch(ctx, kernel_for(stage, plan.seats, plan.shared_bytes[stage] > 0), cohorts, plan.threads[stage],
+    for (int step = 0; step <= FIRST_PASS_STAGES && step < stage_count(job) && status == PUMICE_OK; step++) {
+        eig_stage stage = step == FIRST_PASS_STAGES ? REPAIR_PASS : stage_at(step);
+        arguments.is_spilled = plan.shared_bytes[stage] == 0;
+        status = launch(ctx, kernel_for(stage, plan.seats, !arguments.is_spilled), cohorts, plan.threads[stage],
                         plan.shared_bytes[stage], arguments);
     }
     release_workspace(ctx, ctx->device, arguments.work);

@@ -70,11 +70,14 @@ TEAM_FUNCTION void balance(team t, const eig_job *job, members m, eig_work w, sq
         state->is_permuted = flag_of(true);
         found = survey_balance(t, w, a, true);
     }
-    if (!may_scale(job) || !cohort_any(found.is_unbalanced))
+    if (!may_scale(job) || w.is_repair || !cohort_any(found.is_unbalanced))
         return;
     if (!permuted)
         keep_order(t, w);
-    state->is_scaled = even_out_norms(t, w, a, found.is_unbalanced);
+    if (t.rank < local_part(t).size) // one index after another, so a barrier among blocks would cost more than it gives
+        state->is_scaled = even_out_norms(local_part(t), w, a, found.is_unbalanced);
+    if (t.extent == MANY_BLOCKS)
+        state->is_scaled = team_any(t, state->is_scaled);
     if (cohort_any(state->is_scaled)) {
         restore_range(t, a, w.n, state);
         keep_original(t, job, m, w, state);
@@ -88,8 +91,8 @@ TEAM_FUNCTION eig_state prepare(team t, const eig_job *job, members m, eig_work 
     state.status = choose_integer(is_finite(largest), integer_of(PUMICE_OK), integer_of(PUMICE_NOT_FINITE));
     state.input_exponent = state.exponent = working_exponent(largest);
     state.largest = real_part(scale_widely(from_real(largest), wide_power_of_two(state.exponent)));
-    state.tolerance_squared = job->is_repair ? w.state->tolerance_squared : real_of(0);
-    state.needs_repair = job->is_repair ? w.state->needs_repair : flag_of(false);
+    state.tolerance_squared = w.is_repair ? w.state->tolerance_squared : real_of(0);
+    state.needs_repair = w.is_repair ? w.state->needs_repair : flag_of(false);
     state.is_permuted = state.is_scaled = flag_of(false);
     scale_matrix(t, a, w.n, state.exponent, state.status);
     if (job->balance != PUMICE_BALANCE_NONE)

@@ -13,7 +13,7 @@
 // x becomes a multiple of its solution, conjugated and reversed: the right-hand side that the other view needs.
 TEAM_FUNCTION void solve_and_mirror(const schur_view *view, shift s, vector x) {
     int n = view->n;
-    back_substitute(view, s, integer_of(-1), n - 1, x);
+    back_substitute(view, s, integer_of(-1), 0, n - 1, n - 1, x);
     real unit = vector_unit_scale(x, n);
     for (int i = 0; i <= n - 1 - i; i++) {
         cplx upper = *element(x, i), lower = *element(x, n - 1 - i);

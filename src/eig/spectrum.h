@@ -27,13 +27,38 @@ TEAM_FUNCTION void read_spectrum(team t, eig_work w) {
     team_sync(t);
 }
 
+// Descending and stable, which keeps a conjugate pair together.
+TEAM_FUNCTION void rank_by_keys(team t, eig_work w) {
+    NOT_UNROLLED
+    for (int i = t.rank; i < w.n; i += t.size) {
+        real key = w.keys[slot(t, i)];
+        integer place = integer_of(0);
+        for (int j = 0; j < w.n; j++)
+            place = choose_integer(j < i ? w.keys[slot(t, j)] >= key : w.keys[slot(t, j)] > key, place + 1, place);
+        w.places[slot(t, i)] = place;
+    }
+    team_sync(t);
+}
+
+TEAM_FUNCTION void rank_eigenvalues(team t, eig_work w, pumice_sort sort) {
+    NOT_UNROLLED
+    for (int i = t.rank; i < w.n; i += t.size) {
+        cplx value = w.diagonal[slot(t, i)].value;
+        w.keys[slot(t, i)] = sort == PUMICE_SORT_REAL ? value.re : complex_modulus(value);
+    }
+    team_sync(t);
+    rank_by_keys(t, w);
+}
+
 // These two tell whether what this thread stored was representable.
 TEAM_FUNCTION flag store_values(team t, const eig_job *job, members m, eig_work w, wide_power back, flag wanted) {
+    pumice_matrix as_row = job->values; // each matrix has its own column index
+    as_row.column_stride = as_row.row_stride;
     flag finite = flag_of(true);
     for (int i = t.rank; i < w.n; i += t.size) {
         cplx value = complex_scale_widely(w.diagonal[slot(t, i)].value, back);
         finite &= is_finite(value.re) & is_finite(value.im);
-        store_complex(&job->values, m, wanted, i, integer_of(0), value);
+        store_complex(&as_row, m, wanted, 0, output_place(t, job, w, integer_of(i)), value);
     }
     return finite;
 }
@@ -59,17 +84,9 @@ TEAM_FUNCTION void store_status(const eig_job *job, members m, flag wanted, inte
             report_status(job->statuses, m.first + lane, (int32_t)LANE(status, lane));
 }
 
-// Stores everything but the eigenvectors of the `wanted` matrices; all the outputs of one that failed become NaN.
-TEAM_FUNCTION void publish(team t, const eig_job *job, members m, eig_work w, eig_state *state, flag wanted) {
-    wide_power back = wide_power_of_two(-state->exponent);
-    flag sound = wanted & (state->status == (int)PUMICE_OK), finite = flag_of(true);
-    if (job->values.data)
-        finite &= store_values(t, job, m, w, back, sound);
-    if (job->schur_form.data)
-        finite &= store_schur_factors(t, job, m, w, back, sound);
-    state->status = choose_integer(team_any(t, sound & unless(finite)), integer_of(PUMICE_OVERFLOW), state->status);
-
-    flag failed = wanted & (state->status != (int)PUMICE_OK);
+// Stores the statuses; all the outputs of a matrix that failed become NaN.
+TEAM_FUNCTION void publish_failures(team t, const eig_job *job, members m, integer status, flag wanted) {
+    flag failed = wanted & (status != (int)PUMICE_OK);
     if (cohort_any(failed)) {
         team_sync(t);
         store_nan(t, &job->values, m, failed);
@@ -79,7 +96,20 @@ TEAM_FUNCTION void publish(team t, const eig_job *job, members m, eig_work w, ei
         store_nan(t, &job->schur_vectors, m, failed);
     }
     if (t.rank == 0)
-        store_status(job, m, wanted, state->status);
+        store_status(job, m, wanted, status);
+}
+
+// Stores everything but the eigenvectors of the `wanted` matrices.
+TEAM_FUNCTION void publish(team t, const eig_job *job, members m, eig_work w, eig_state *state, flag wanted) {
+    wide_power back = wide_power_of_two(-state->exponent);
+    flag sound = wanted & (state->status == (int)PUMICE_OK), finite = flag_of(true);
+    if (job->values.data)
+        finite &= store_values(t, job, m, w, back, sound);
+    if (job->schur_form.data)
+        finite &= store_schur_factors(t, job, m, w, back, sound);
+    state->status = choose_integer(team_any(t, sound & unless(finite)), integer_of(PUMICE_OVERFLOW), state->status);
+
+    publish_failures(t, job, m, state->status, wanted);
 }
 
 // What follows the iteration. The repair pass publishes later, and only what it replaces.
@@ -87,7 +117,9 @@ TEAM_FUNCTION void conclude_iteration(team t, const eig_job *job, members m, eig
                                       flag converged) {
     state.status = choose_integer(converged, state.status, integer_of(PUMICE_NO_CONVERGENCE));
     read_spectrum(t, w);
-    if (!job->is_repair)
+    if (job->sort != PUMICE_SORT_NONE)
+        rank_eigenvalues(t, w, job->sort);
+    if (!w.is_repair)
         publish(t, job, m, w, &state, flag_of(true));
     save_state(t, w, state);
 }

@@ -18,6 +18,7 @@ INLINE qr_iteration take_iteration(arena *fast, team t, int n) {
                        (bulge_reflector *)take_for_team(fast, t, n, sizeof(bulge_reflector)),
                        {NULL, 0, 0},
                        false,
+                       false,
                        false};
     return qr;
 }
@@ -48,7 +49,7 @@ TEAM_FUNCTION void reduce_stage(team t, const eig_job *job, members m, eig_work 
     square a = square_of(take_reduction(&fast, t, w.n), slot(t, reduction_row_length(w.n)), slot(t, 1));
     eig_state state = prepare(t, job, m, w, a);
     reduce_to_hessenberg(t, a, w.n, w.t);
-    if (needs_vectors(job, &state)) {
+    if (needs_vectors(job, w, &state)) {
         accumulate_reflectors(t, a, w.n);
         store_unpermuted(t, w, &state, a);
     }
@@ -57,7 +58,7 @@ TEAM_FUNCTION void reduce_stage(team t, const eig_job *job, members m, eig_work 
 TEAM_FUNCTION void iterate_stage(team t, const eig_job *job, members m, eig_work w, arena fast) {
     qr_iteration qr = take_iteration(&fast, t, w.n);
     qr.z = w.z;
-    qr.updates_z = needs_vectors(job, w.state);
+    qr.updates_z = needs_vectors(job, w, w.state);
     qr.updates_all = qr.updates_z || job->schur_form.data;
     pack(t, w.t, qr.h);
     flag converged = iterate_to_schur_form(t, &qr, w.state->largest, job->max_sweeps);
@@ -67,7 +68,7 @@ TEAM_FUNCTION void iterate_stage(team t, const eig_job *job, members m, eig_work
 
 TEAM_FUNCTION void solve_vectors_stage(team t, const eig_job *job, members m, eig_work w, vector_scratch s) {
     eig_state state = *w.state;
-    if (!needs_vectors(job, &state))
+    if (!needs_vectors(job, w, &state))
         return;
     flag wanted = flag_of(wants_vectors(job)) | state.is_scaled;
     state.needs_repair = solve_eigenvectors(t, job, m, w, &state, wanted, s);
@@ -75,17 +76,18 @@ TEAM_FUNCTION void solve_vectors_stage(team t, const eig_job *job, members m, ei
         save_state(t, w, state);
 }
 
-TEAM_FUNCTION void run_stage(eig_stage stage, team t, const eig_job *job, members m, eig_work w, arena fast) {
-    if (job->is_repair && !cohort_any(w.state->needs_repair))
+TEAM_FUNCTION void run_stage(eig_stage stage, team t, const eig_job *job, members m, eig_work w, arena fast,
+                             arena for_vectors) {
+    if (w.is_repair && !cohort_any(w.state->needs_repair))
         return;
     if (stage == REDUCE)
         reduce_stage(t, job, m, w, fast);
     else if (stage == ITERATE)
         iterate_stage(t, job, m, w, fast);
     else if (stage == SOLVE_VECTORS)
-        solve_vectors_stage(t, job, m, w, vector_scratch_in(take_vectors(&fast, t, w.n), t, w.n));
+        solve_vectors_stage(t, job, m, w, vector_scratch_in(take_vectors(&for_vectors, t, w.n), t, w.n));
     else
-        repair_eigenvectors(t, job, m, w, vector_scratch_in(take_vectors(&fast, t, w.n), t, w.n));
+        repair_eigenvectors(t, job, m, w, vector_scratch_in(take_vectors(&for_vectors, t, w.n), t, w.n));
 }
 
 // The order of the stages: as many as stage_count() of these, the last three as the repair pass.
@@ -95,4 +97,15 @@ INLINE int stage_count(const eig_job *job) { return may_scale(job) ? 2 * FIRST_P
 
 INLINE eig_stage stage_at(int step) {
     return step == 2 * FIRST_PASS_STAGES - 1 ? REPAIR_VECTORS : (eig_stage)(step % FIRST_PASS_STAGES);
+}
+
+// Steps first .. end - 1 in turn.
+TEAM_FUNCTION void run_steps(int first, int end, team t, const eig_job *job, members m, eig_work w, arena fast,
+                             arena for_vectors) {
+    NOT_UNROLLED
+    for (int step = first; step < end; step++) {
+        w.is_repair = step >= FIRST_PASS_STAGES;
+        run_stage(stage_at(step), t, job, m, w, fast, for_vectors);
+        team_sync(t);
+    }
 }

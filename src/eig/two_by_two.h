@@ -49,7 +49,7 @@ TEAM_FUNCTION bulge_reflector standardise_block(team t, const qr_iteration *qr, 
 #endif
     bulge_reflector r = bulge_reflector_of(householder_of(x, abs_squared(y), wanted), y, constant(0));
     team_sync(t);
-    reflect_rows(t, h, r, k, qr->updates_all ? h.n - 1 : k + 1);
+    reflect_rows(t, h, r, k, k, qr->updates_all ? h.n - 1 : k + 1);
     team_sync(t);
     reflect_columns(t, h, r, k, qr->updates_all ? 0 : k, k + 1);
     team_sync(t);

@@ -48,8 +48,11 @@ typedef struct {
     square original;
     real *scaling;
     diagonal_entry *diagonal;
+    real *keys;
+    integer *places; // of the eigenvalues in a sorted output
     balance_entry *balance;
     verdict *verdicts; // n for each side
+    bool is_repair;    // the second, unscaled pass over matrices whose eigenvectors scaling spoiled
 } eig_work;
 
 // Columns start on a 32-byte sector on the GPU. An odd length keeps the CPU's rows out of each other's cache sets.
@@ -59,8 +62,7 @@ INLINE void *take_for_team(arena *memory, team t, size_t count, size_t size) {
     return arena_take(memory, count * t.seats, size, t.seat);
 }
 
-INLINE eig_work take_work(arena *memory, team t, int n) {
-    size_t rows = leading_dimension(n);
+INLINE eig_work take_padded_work(arena *memory, team t, int n, size_t rows) {
     offset near = t.seats, far = (offset)rows * t.seats;
     eig_work w = {n,
                   (eig_state *)take_for_team(memory, t, 1, sizeof(eig_state)),
@@ -69,18 +71,29 @@ INLINE eig_work take_work(arena *memory, team t, int n) {
                   {(scalar *)take_for_team(memory, t, rows * n, sizeof(scalar)), near, far},
                   (real *)take_for_team(memory, t, n, sizeof(real)),
                   (diagonal_entry *)take_for_team(memory, t, n, sizeof(diagonal_entry)),
+                  (real *)take_for_team(memory, t, n, sizeof(real)),
+                  (integer *)take_for_team(memory, t, n, sizeof(integer)),
                   (balance_entry *)take_for_team(memory, t, n, sizeof(balance_entry)),
                   (verdict *)take_for_team(memory, t, 2 * (size_t)n, sizeof(verdict))};
     return w;
 }
 
+INLINE eig_work take_work(arena *memory, team t, int n) { return take_padded_work(memory, t, n, leading_dimension(n)); }
+
 TEAM_FUNCTION verdict *verdict_on(team t, eig_work w, int side, int column) {
     return &w.verdicts[slot(t, side * w.n + column)];
 }
 
+// Where the eigenvalue in row `row` of T goes.
+TEAM_INLINE integer output_place(team t, const eig_job *job, eig_work w, integer row) {
+    for (int lane = 0; job->sort != PUMICE_SORT_NONE && lane < LANES; lane++)
+        LANE(row, lane) = LANE(w.places[slot(t, LANE(row, lane))], lane);
+    return row;
+}
+
 // Scaled matrices need their eigenvectors even when the caller does not.
-TEAM_FUNCTION bool needs_vectors(const eig_job *job, const eig_state *state) {
-    return wants_vectors(job) || job->is_repair || cohort_any(state->is_scaled);
+TEAM_FUNCTION bool needs_vectors(const eig_job *job, eig_work w, const eig_state *state) {
+    return wants_vectors(job) || w.is_repair || cohort_any(state->is_scaled);
 }
 
 // Shares a state that every thread of the team has computed alike.

@@ -19,6 +19,7 @@ ROUTINE(GEHRD, "gehrd", "gehrd")
 ROUTINE(ORGHR, "orghr", "unghr")
 ROUTINE(HSEQR, "hseqr", "hseqr")
 ROUTINE(TREVC3, "trevc3", "trevc3")
+ROUTINE(GGEV, "ggev", "ggev")
 
 ROUTINE(HETRD, "sytrd", "hetrd")
 ROUTINE(STEDC, "stedc", NULL)

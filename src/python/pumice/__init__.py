@@ -2,7 +2,7 @@
 
 from . import _native
 from ._call import LinAlgError, Status
-from ._eig import EigResult, LeftEigResult, SchurResult, eig, eigvals, schur
+from ._eig import EigResult, LeftEigResult, SchurResult, eig, eig_condition, eigvals, schur
 from ._eigh import EighResult, eigh, eigvalsh
 from ._factor import QRResult, SlogdetResult, cholesky, cond_estimate, inv, qr, slogdet, tri_inv
 from ._matmul import convert, matmul
@@ -27,6 +27,7 @@ __all__ = [
     "cond_estimate",
     "convert",
     "eig",
+    "eig_condition",
     "eigh",
     "eigvals",
     "eigvalsh",

@@ -20,6 +20,7 @@ class Status(IntEnum):
     OVERFLOW = 3
     SINGULAR = 4
     NOT_POSITIVE_DEFINITE = 5
+    INSEPARABLE = 6
 
 
 class LinAlgError(ValueError):

@@ -3,11 +3,16 @@
 from typing import Any, Literal, NamedTuple, overload
 
 from . import _native
-from ._call import OnError, call, square_shape
+from ._call import OnError, call, pair_of, square_shape
 from ._frameworks import source_of
 
 Balance = Literal["auto", "permute", "none"]
-_BALANCES = ("auto", "permute", "none")  # in the order of the C API
+Sort = Literal["real", "modulus"] | None
+# In the order of the C API.
+_BALANCES = ("auto", "permute", "none")
+_SORTS = (None, "real", "modulus")
+_SELECTIONS = (None, "lhp", "rhp", "iuc", "ouc")
+_REAL = {"complex64": "float32", "complex128": "float64"}
 _COMPLEX = {"float32": "complex64", "float64": "complex128", "complex64": "complex64", "complex128": "complex128"}
 
 
@@ -51,23 +56,56 @@ class SchurStatusResult(NamedTuple):
     status: Any
 
 
-def _decompose(
-    a: Any, left: bool, right: bool, balance: Balance, device: object, on_error: OnError, return_status: bool
-) -> list[Any]:
+class SortedSchurResult(NamedTuple):
+    t: Any
+    z: Any
+    selected: Any
+
+
+class SortedSchurStatusResult(NamedTuple):
+    t: Any
+    z: Any
+    selected: Any
+    status: Any
+
+
+class ConditionResult(NamedTuple):
+    eigenvalues: Any
+    condition: Any
+
+
+class ConditionStatusResult(NamedTuple):
+    eigenvalues: Any
+    condition: Any
+    status: Any
+
+
+def _decompose(a: Any, b: Any, wanted: str, sort: Sort, balance: Balance, *handling: Any) -> list[Any]:
+    """`wanted` has a letter for each of the left and right vectors and the condition numbers."""
     if balance not in _BALANCES:
         raise ValueError(f'balance must be "auto", "permute" or "none", not {balance!r}')
-    source = source_of(a)
+    if sort not in _SORTS:
+        raise ValueError(f'sort must be "real", "modulus" or None, not {sort!r}')
+    source, b = (source_of(a), None) if b is None else pair_of(a, b)
     shape, result_type = square_shape(source), _COMPLEX[source.type_name]
-    vectors = (shape, result_type)
-    outputs = ((shape[:-1], result_type), vectors if left else None, vectors if right else None)
-    return call(_native.eig, (_BALANCES.index(balance),), source, outputs, device, on_error, return_status)
+    outputs = (
+        (shape[:-1], result_type),
+        (shape, result_type) if "l" in wanted else None,
+        (shape, result_type) if "r" in wanted else None,
+        (shape[:-1], _REAL[result_type]) if "c" in wanted else None,
+    )
+    device, on_error, return_status = handling
+    options = _BALANCES.index(balance), _SORTS.index(sort)
+    return call(_native.eig, options, source, outputs, device, on_error, return_status, (b,))
 
 
 @overload
 def eig(
     a: Any,
+    b: Any = ...,
     *,
     left: Literal[False] = ...,
+    sort: Sort = ...,
     balance: Balance = ...,
     device: object = ...,
     on_error: OnError = ...,
@@ -76,8 +114,10 @@ def eig(
 @overload
 def eig(
     a: Any,
+    b: Any = ...,
     *,
     left: bool = ...,
+    sort: Sort = ...,
     balance: Balance = ...,
     device: object = ...,
     on_error: OnError = ...,
@@ -85,8 +125,10 @@ def eig(
 ) -> Any: ...
 def eig(
     a: Any,
+    b: Any = None,
     *,
     left: bool = False,
+    sort: Sort = None,
     balance: Balance = "auto",
     device: object = None,
     on_error: OnError = "raise",
@@ -100,14 +142,16 @@ def eig(
 
     Args:
         a: A NumPy, PyTorch, CuPy or JAX array, or nested lists.
+        b: Solve ``a @ v == b @ v * w`` instead, by LAPACK on the host. A singular `b` gives infinite eigenvalues.
         left: Return ``w, vl, vr``, where ``vl`` holds the left eigenvectors.
+        sort: "real" or "modulus", for that descending order.
         balance: "auto" permutes and scales, and checks the result against `a`; "permute" and "none" do less.
         device: "cpu", "cuda" or "cuda:N"; by default, where `a` lives.
         on_error: "raise" a LinAlgError for the first matrix that fails, or fill its results with "nan" and do not
             wait for the GPU.
         return_status: Append an int32 array with each matrix's `Status`.
     """
-    results = _decompose(a, left, True, balance, device, on_error, return_status)
+    results = _decompose(a, b, "lr" if left else "r", sort, balance, device, on_error, return_status)
     if return_status:
         return LeftEigStatusResult(*results) if left else EigStatusResult(*results)
     return LeftEigResult(*results) if left else EigResult(*results)
@@ -115,23 +159,53 @@ def eig(
 
 def eigvals(
     a: Any,
+    b: Any = None,
     *,
+    sort: Sort = None,
     balance: Balance = "auto",
     device: object = None,
     on_error: OnError = "raise",
     return_status: bool = False,
 ) -> Any:
     """The eigenvalues that `eig` returns, bit for bit, without the vectors."""
-    results = _decompose(a, False, False, balance, device, on_error, return_status)
+    results = _decompose(a, b, "", sort, balance, device, on_error, return_status)
     return EigvalsStatusResult(*results) if return_status else results[0]
 
 
-def schur(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
-    """The Schur decomposition ``a == z @ t @ z.conj().T``, in the input's type. The options are those of `eig`.
+def eig_condition(
+    a: Any,
+    *,
+    sort: Sort = None,
+    balance: Balance = "auto",
+    device: object = None,
+    on_error: OnError = "raise",
+    return_status: bool = False,
+) -> Any:
+    """The eigenvalues, and the condition number of each: a small change E moves it by at most about that times ‖E‖₂."""
+    results = _decompose(a, None, "c", sort, balance, device, on_error, return_status)
+    return ConditionStatusResult(*results) if return_status else ConditionResult(*results)
+
+
+def schur(
+    a: Any, *, sort: Any = None, device: object = None, on_error: OnError = "raise", return_status: bool = False
+) -> Any:
+    """The Schur decomposition ``a == z @ t @ z.conj().T``, in the input's type.
 
     `z` is unitary and `t` upper triangular, but for a 2 x 2 block at each conjugate pair of a real matrix.
+
+    Args:
+        sort: Moves some eigenvalues to the top of `t`, and appends their number to the result. "lhp" and "rhp" select a
+            half plane, "iuc" and "ouc" the inside or outside of the unit circle. A boolean array of shape (..., n)
+            selects rows of the unsorted form; either row selects a conjugate pair.
     """
     source = source_of(a)
-    factor = (square_shape(source), source.type_name)
-    results = call(_native.schur, (), source, (factor, factor), device, on_error, return_status)
+    shape = square_shape(source)
+    if isinstance(sort, str) and sort not in _SELECTIONS:
+        raise ValueError(f'sort must be "lhp", "rhp", "iuc", "ouc" or a mask, not {sort!r}')
+    mask = None if sort is None or isinstance(sort, str) else source.mask(sort, shape[:-1])
+    selection = _SELECTIONS.index(sort) if mask is None else len(_SELECTIONS)
+    outputs = (shape, source.type_name), (shape, source.type_name), (shape[:-2], "int32") if selection else None
+    results = call(_native.schur, (selection,), source, outputs, device, on_error, return_status, (mask,))
+    if selection:
+        return SortedSchurStatusResult(*results) if return_status else SortedSchurResult(*results)
     return SchurStatusResult(*results) if return_status else SchurResult(*results)

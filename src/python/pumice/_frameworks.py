@@ -45,6 +45,16 @@ class Source:
     def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
         return self.module.broadcast_to(self.array.astype(type_name, copy=False), shape)
 
+    def mask(self, flags: Any, shape: tuple[int, ...]) -> Any:
+        """Booleans as int32, beside the input."""
+        flags = self.beside(flags)
+        if not str(flags.dtype).endswith("bool") or tuple(flags.shape[-1:]) != shape[-1:]:
+            raise ValueError(f"a mask must have {shape[-1]} booleans, not shape {tuple(flags.shape)} of {flags.dtype}")
+        return flags + self.zeros(shape, "int32")
+
+    def beside(self, values: Any) -> Any:
+        return self.module.asarray(values)
+
     def is_capturing(self) -> bool:
         return False
 
@@ -104,6 +114,9 @@ class TorchSource(Source):
     def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
         return self.array.to(getattr(self.module, type_name)).expand(shape)
 
+    def beside(self, values: Any) -> Any:
+        return self.module.as_tensor(values, device=self._device)
+
     def is_capturing(self) -> bool:
         return self.stream != 0 and bool(self.module.cuda.is_current_stream_capturing())
 
@@ -147,6 +160,9 @@ class JaxSource(Source):
 
     def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
         return self.module.numpy.broadcast_to(self.array.astype(type_name), shape)
+
+    def beside(self, values: Any) -> Any:
+        return self.module.numpy.asarray(values, device=self.array.device)
 
     def export(self, array: Any) -> object:
         if isinstance(array, _Buffer):

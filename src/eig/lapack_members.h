@@ -1,0 +1,51 @@
+// What the solvers that call LAPACK share: its layout of eigenvectors, and the spreading of a batch over threads.
+#pragma once
+
+#include "backend/cpu/lapack.h"
+#include "backend/cpu/threads.h"
+#include "eig/stages.h"
+
+// A real matrix's conjugate pair has a column for each part.
+static inline void read_column(square packed_vectors, int n, int j, bool has_conjugate, vector y) {
+    for (int i = 0; i < n; i++) {
+        *element(y, i) = to_complex(*at(packed_vectors, i, j));
+        if (has_conjugate)
+            element(y, i)->im = real_part(*at(packed_vectors, i, j + 1));
+    }
+}
+
+static inline void write_column(vector y, int n, int j, bool has_conjugate, square packed_vectors) {
+    for (int i = 0; i < n; i++) {
+        *at(packed_vectors, i, j) = from_complex(*element(y, i));
+        if (has_conjugate)
+            *at(packed_vectors, i, j + 1) = from_real(element(y, i)->im);
+    }
+}
+
+typedef struct {
+    const eig_job *job;
+    const blas_library *library;
+    char *memory;
+    size_t bytes_per_thread;
+} lapack_run;
+
+// A batch is spread over the threads, as far as memory allows; a single matrix leaves them to the BLAS.
+static inline pumice_status solve_members(pumice_context *ctx, const eig_job *job, size_t bytes_per_thread,
+                                          void (*solve_member)(int64_t member, int thread, void *run)) {
+    lapack_run run = {.job = job, .bytes_per_thread = bytes_per_thread};
+    TRY(load_blas(ctx, &run.library));
+    int64_t fitting = tuned(ctx, CHUNK_BYTES, job->a.type) / 2 / (int64_t)run.bytes_per_thread;
+    int threads = threads_for(MIN(job->a.batch, fitting));
+    TRY(acquire_workspace(ctx, PUMICE_CPU, threads * run.bytes_per_thread, (void **)&run.memory));
+    begin_blas_calls(MIN(job->call_batch, fitting) > 1 ? 1 : pumice_get_threads());
+    parallel_for(job->a.batch, threads, solve_member, &run);
+    end_blas_calls();
+    release_workspace(ctx, PUMICE_CPU, run.memory);
+    return PUMICE_OK;
+}
+
+// The threads' workspace takes up to half of a chunk's memory. Claiming as much again as the operands keeps their
+// staged copies within the other half.
+static inline size_t bytes_per_member(const pumice_context *ctx, const eig_job *job) {
+    return (void)ctx, 4 * (size_t)job->n * job->n * sizeof(cplx);
+}

@@ -1,0 +1,134 @@
+// The large solver: what its kernels share. Member blockIdx.y of the chunk belongs to the blocks along x, and all the
+// members go through each stage together.
+#pragma once
+
+#include "backend/cuda/launch.h"
+#include "backend/gemm.h"
+#include "eig/bulge.h"
+#include "eig/work.h"
+
+// Columns in a panel of the Hessenberg reduction: one for each lane of a warp.
+#define PANEL_COLUMNS WARP_WIDTH
+// Bulges in a chain: one for each warp of the block that chases them.
+#define CHAIN_BULGES 16
+// Steps in one window, a multiple of CHAIN_LAG.
+#define MAX_CHAIN_STEPS (IS_COMPLEX && REAL_BITS == 64 ? 32 : 48)
+#define CHAIN_LAG 4
+#define MAX_DEFLATION_WINDOW (IS_COMPLEX && REAL_BITS == 64 ? 64 : 96)
+// Keeps the barriers of different members in different cache lines.
+#define COUNTER_SPACING 32
+#define MAX_GROUP_BLOCKS 256
+#define MIN_SCRATCH_VECTORS 128
+
+// The QR iteration between two rounds.
+typedef struct {
+    int high; // the rows below have converged
+    int stalled, rounds;
+    int window_top, window_size; // of the transformation that the last deflation left to apply, if any
+    int block_top;               // of the unreduced block that holds window_top
+    int sweep_top;               // above `high` if a sweep follows
+} qr_progress;
+
+// Aligned, so that it is read in whole vectors.
+typedef struct alignas(16) {
+    bulge_reflector r;
+} logged_reflector;
+
+// What the host may ask about the chunk: the largest value that any member reported.
+typedef enum { ANY_SCALED, ANY_NEEDS_REPAIR, ROWS_LEFT, QUESTIONS } question;
+
+typedef struct {
+    eig_job job;
+    char *memory;
+    size_t member_bytes;
+    unsigned *counters;
+    int *answers;
+    int most_blocks;   // for one member, such that all are resident
+    int panel_vectors; // eigenvectors computed at once
+    bool is_repair;
+} large_run;
+
+typedef struct {
+    eig_work w;
+    void *panels; // of the reduction, and later of the eigenvectors
+    scalar *partials;
+    qr_progress *progress;
+    logged_reflector *log;
+    scalar *transform;
+} large_work;
+
+#define REDUCTION_ARRAYS 7
+
+INLINE large_work take_large_work(arena *memory, const large_run *run) {
+    team alone = {0, 1, 0, 1};
+    size_t n = run->job.n, for_reduction = REDUCTION_ARRAYS * PANEL_COLUMNS * n * sizeof(scalar);
+    size_t for_vectors = 2 * n * MAX(run->panel_vectors, MIN_SCRATCH_VECTORS) * sizeof(cplx);
+    large_work work = {
+        take_work(memory, alone, run->job.n),
+        arena_take(memory, MAX(for_reduction, for_vectors), 1, 0),
+        (scalar *)arena_take(memory, 2 * PANEL_COLUMNS * (size_t)run->most_blocks, sizeof(scalar), 0),
+        (qr_progress *)arena_take(memory, 1, sizeof(qr_progress), 0),
+        (logged_reflector *)arena_take(memory, CHAIN_BULGES * MAX_CHAIN_STEPS, sizeof(logged_reflector), 0),
+        (scalar *)arena_take(memory, MAX_DEFLATION_WINDOW * MAX_DEFLATION_WINDOW, sizeof(scalar), 0)};
+    work.w.is_repair = run->is_repair;
+    return work;
+}
+
+INLINE large_work work_of_member(const large_run *run, int64_t member) {
+    arena memory = {run->memory + member * run->member_bytes, 0};
+    return take_large_work(&memory, run);
+}
+
+TEAM_INLINE members this_member() { return {blockIdx.y, 1}; }
+TEAM_INLINE bool is_idle(eig_work w) { return w.is_repair && !w.state->needs_repair; }
+
+TEAM_INLINE grid_barrier barrier_of_member(const large_run *run) {
+    return {run->counters + blockIdx.y * COUNTER_SPACING, gridDim.x, 0};
+}
+
+// The same array of every member, from the first one's.
+static inline pumice_matrix array_of_members(const pumice_context *ctx, const large_run *run, square first, int rows,
+                                             int columns) {
+    return {first.data,
+            SCALAR_TYPE,
+            ctx->device,
+            rows,
+            columns,
+            run->job.a.batch,
+            first.row_stride,
+            first.column_stride,
+            (int64_t)(run->member_bytes / sizeof(scalar))};
+}
+
+// Up to `blocks` blocks for each member, which may use barrier_of_member().
+template <typename Arguments>
+static pumice_status launch_groups(pumice_context *ctx, const large_run *run, void (*kernel)(Arguments), int64_t blocks,
+                                   int threads, size_t shared_bytes, const Arguments &arguments) {
+    dim3 grid((unsigned)MAX(1, MIN(blocks, run->most_blocks)), (unsigned)run->job.a.batch);
+    if (grid.x == 1)
+        return launch(ctx, kernel, grid, threads, shared_bytes, arguments);
+    TRY(cuda_backend.clear(ctx, run->counters, grid.y * COUNTER_SPACING * sizeof *run->counters));
+    return launch_resident(ctx, kernel, grid, threads, shared_bytes, arguments);
+}
+
+// Calls up to this order never wait for the GPU, and a graph cannot. They take the path that is right for any answer.
+#define MAX_ORDER_WITHOUT_WAITING 128
+
+static inline bool can_wait(const pumice_context *ctx, const large_run *run) {
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    cudaStreamIsCapturing((cudaStream_t)ctx->stream, &capture);
+    return run->job.n > MAX_ORDER_WITHOUT_WAITING && capture == cudaStreamCaptureStatusNone;
+}
+
+// Leaves *answer alone if it cannot wait.
+static inline pumice_status ask(pumice_context *ctx, const large_run *run, question which, int *answer) {
+    return can_wait(ctx, run) ? cuda_backend.transfer(ctx, run->answers + which, answer, sizeof *answer) : PUMICE_OK;
+}
+
+// The shares of the time at which the reduction and the iteration end, roughly.
+#define REDUCTION_DONE 0.25
+#define ITERATION_DONE 0.9
+
+pumice_status TYPED(reduce_in_panels)(pumice_context *ctx, const large_run *run, bool updates_z);
+pumice_status TYPED(iterate_with_chains)(pumice_context *ctx, const large_run *run);
+pumice_status TYPED(solve_vectors_in_panels)(pumice_context *ctx, const large_run *run, int side, bool is_checked);
