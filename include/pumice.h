@@ -364,6 +364,162 @@ PUMICE_API pumice_status pumice_matmul_grouped(pumice_context *ctx, const pumice
 /* Between any two floating or narrow types, except from complex to real. It rounds to nearest even, and keeps NaN and
  * infinity; e4m3 has NaN for both. */
 PUMICE_API pumice_status pumice_convert(pumice_context *ctx, pumice_matrix from, pumice_matrix to);
+/* ---- Operators ----
+ *
+ * M(t) = A + t B, kept on the device of the context that made it. Any context on that device may use it, also several
+ * at once. These routines wait for the device. */
+
+typedef enum { PUMICE_ABSENT, PUMICE_DENSE, PUMICE_CSR, PUMICE_CSC, PUMICE_CALLBACK } pumice_layout;
+
+/* y = A x for row-major blocks of vectors. GPU work goes on `stream`. A nonzero result cancels the call. */
+typedef int (*pumice_product)(void *user, pumice_matrix x, pumice_matrix y, void *stream);
+
+/* One matrix of an operator. Sparse indices may come in any order, and a place that comes twice means the sum. */
+typedef struct {
+    pumice_layout layout;
+    int64_t rows, columns;
+    /* The dense matrix, or the sparse entries as one column. Of a callback, only the type and the location of x and y.
+     */
+    pumice_matrix values;
+    const void *starts, *indices; /* beside the values; one start for each row of CSR or column of CSC, and the end */
+    int index_bits;               /* of both: 32 or 64 */
+    pumice_product product, adjoint_product; /* the second is optional */
+    void *user;
+} pumice_term;
+
+PUMICE_API pumice_term pumice_dense_term(pumice_matrix a);
+
+/* The format of the stored entries, or of their real and imaginary parts. One wider than the input's means "full". */
+typedef enum {
+    PUMICE_STORE_FULL,
+    PUMICE_STORE_FP64,
+    PUMICE_STORE_FP32,
+    PUMICE_STORE_BF16,
+    PUMICE_STORE_FP16,
+    PUMICE_STORE_FP8_E4M3,
+    PUMICE_STORE_FP8_E5M2
+} pumice_storage;
+
+typedef struct {
+    pumice_storage storage;
+    int may_borrow; /* a dense matrix may be used where it lies; it must then outlive the operator, unchanged */
+} pumice_operator_options;
+
+typedef struct pumice_operator pumice_operator;
+
+/* Copies and checks the matrices. A NULL or absent `b` is the identity. */
+PUMICE_API pumice_status pumice_operator_create(pumice_context *ctx, const pumice_term *a, const pumice_term *b,
+                                                const pumice_operator_options *options, pumice_operator **op);
+PUMICE_API void pumice_operator_destroy(pumice_operator *op);
+
+typedef struct {
+    int64_t rows, columns;
+    pumice_type type;
+    pumice_device device;
+    int is_hermitian;              /* A and B both, to rounding */
+    int b_is_multiple_of_identity; /* zero included */
+    double b_multiple[2];          /* real and imaginary part */
+    double a_rounding, b_rounding; /* estimates from above of the 2-norm of what storage changed */
+    int64_t bytes;
+} pumice_operator_description;
+
+PUMICE_API pumice_operator_description pumice_operator_describe(const pumice_operator *op);
+
+/* y = M(t) x, or with the adjoint of M(t), for blocks of vectors in any layout and location. */
+PUMICE_API pumice_status pumice_operator_apply(pumice_context *ctx, pumice_operator *op, double t, int adjoint,
+                                               pumice_matrix x, pumice_matrix y);
+/* Turns an eigenvalue (real and imaginary part) of M(t_known) into that of M(t). B must be a multiple of the identity.
+ */
+PUMICE_API pumice_status pumice_operator_eigenvalue(pumice_context *ctx, const pumice_operator *op, double t_known,
+                                                    double t, double eigenvalue[2]);
+
+/* ---- Spectral sums ---- */
+
+/* Sums over the eigenvalues of M^p, here called x. With `gram`, M^H M stands for M. */
+typedef enum {
+    PUMICE_LOGDET,     /* log x */
+    PUMICE_TRACE,      /* x */
+    PUMICE_TRACEINV,   /* 1 / x */
+    PUMICE_SCHATTEN,   /* (the mean of x)^(1/p), and det(M)^(1/n) for p = 0 */
+    PUMICE_TREXP,      /* exp(c[0] x) */
+    PUMICE_TRLINFRAC,  /* (c[0] x + c[1]) / (c[2] x + c[3]) */
+    PUMICE_EIGENCOUNT, /* 1 where c[0] <= x <= c[1] */
+    PUMICE_DENSITY,    /* the normal density of deviation c[0] at x - point, for each point */
+    PUMICE_TRACE_FUNCTION
+} pumice_sum_kind;
+
+typedef struct {
+    pumice_sum_kind kind;
+    double p; /* not a default: most sums want 1 */
+    int gram;
+    double c[4];
+    const double *points; /* PUMICE_DENSITY */
+    int64_t point_count;
+    /* PUMICE_TRACE_FUNCTION: replaces each x[i] by f(x[i]). A nonzero result cancels the call. */
+    int (*function)(void *user, double *x, int64_t count);
+    void *user;
+    /* PUMICE_TRACEINV: the real part of tr(C M^-p), or with both of tr(C M^-p D M^-p). They are taken at t = 0. */
+    pumice_operator *weight_c, *weight_d;
+} pumice_sum;
+
+typedef enum { PUMICE_METHOD_AUTO, PUMICE_METHOD_SLQ, PUMICE_METHOD_HUTCHINSON, PUMICE_METHOD_EXACT } pumice_sum_method;
+
+/* The same operator on another device, with a context of its own. */
+typedef struct {
+    pumice_context *ctx;
+    pumice_operator *op;
+} pumice_replica;
+
+/* A zero field means its default. */
+typedef struct {
+    pumice_sum_method method;
+    double rtol, atol; /* the error wanted is the larger of atol and rtol |value|; if both are zero, rtol is 0.01 */
+    double confidence; /* 0.95 */
+    uint64_t seed;
+    int64_t samples, depth;         /* fix the number of probes and of Lanczos steps, which otherwise adapt */
+    int64_t max_samples, max_depth; /* 16384 and 4096 */
+    int never_deflate;
+    int reorthogonalize;            /* keeps every Lanczos vector */
+    const pumice_replica *replicas; /* they take their turns at the blocks of probes of SLQ */
+    int replica_count;
+} pumice_sum_options;
+
+typedef struct {
+    double value, error; /* the error is the half-width of an interval: sampling, truncation and rounding together */
+    int converged;       /* the error is within the tolerance */
+    pumice_sum_method method;
+    int64_t samples, depth, deflated;
+} pumice_estimate;
+
+/* One estimate for each of the `count` values of t; for a density, for each t and within that each point. */
+PUMICE_API pumice_status pumice_spectral_sum(pumice_context *ctx, pumice_operator *op, const pumice_sum *sum,
+                                             const double *t, int64_t count, const pumice_sum_options *options,
+                                             pumice_estimate *estimates);
+
+typedef enum {
+    PUMICE_INTERPOLATE_AUTO, /* the spectrum if B is a multiple of the identity, else the spline */
+    PUMICE_INTERPOLATE_NOTHING,
+    PUMICE_INTERPOLATE_SPECTRUM,
+    PUMICE_INTERPOLATE_SPLINE,
+    PUMICE_INTERPOLATE_MONOMIALS,
+    PUMICE_INTERPOLATE_ROOTS,
+    PUMICE_INTERPOLATE_RADIAL,
+    PUMICE_INTERPOLATE_CHEBYSHEV,
+    PUMICE_INTERPOLATE_RATIONAL
+} pumice_interpolation;
+
+typedef struct pumice_interpolant pumice_interpolant;
+
+/* Fits logdet, trace, traceinv or schatten as a function of t to its estimates at the anchors. `converged` tells
+ * whether they all met the tolerance. The operator and its replicas must outlive the interpolant. */
+PUMICE_API pumice_status pumice_interpolate(pumice_context *ctx, pumice_operator *op, const pumice_sum *sum,
+                                            const double *anchors, int64_t count, pumice_interpolation kind,
+                                            const pumice_sum_options *options, pumice_interpolant **interpolant,
+                                            int *converged);
+/* Where the fit does not reach, this estimates the sum anew; `converged` is about those estimates. */
+PUMICE_API pumice_status pumice_interpolant_at(pumice_context *ctx, const pumice_interpolant *interpolant,
+                                               const double *t, int64_t count, double *values, int *converged);
+PUMICE_API void pumice_interpolant_destroy(pumice_interpolant *interpolant);
 
 #ifdef __cplusplus
 }

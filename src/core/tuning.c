@@ -45,6 +45,19 @@ static const struct {
     [SOLVE_WAITS_MIN_N] = {"solve_waits_min_n", ALL(1025)},
     // Batched products up to this size are ours; the library's above.
     [MATMUL_TINY_MAX_N] = {"matmul_tiny_max_n", ALL(8)},
+    // On the GPU, long rows are cut into segments of 2^this entries.
+    [OPERATOR_SEGMENT_BITS] = {"operator_segment_bits", ALL(7)},
+    // A dense matrix in a narrow format is widened this much at a time.
+    [OPERATOR_PANEL_BYTES] = {"operator_panel_bytes", ALL(64 << 20)},
+    // A block of the sparse product, and the rows that each of its groups of threads takes in turn.
+    [OPERATOR_GPU_THREADS] = {"operator_gpu_threads", ALL(256)},
+    [OPERATOR_GPU_ROWS_PER_GROUP] = {"operator_gpu_rows_per_group", ALL(32)},
+    // Probes in one pass over a sparse matrix; twice as many for a dense one, or on a GPU if their number is fixed.
+    [TRACE_CPU_PROBES] = {"trace_cpu_probes", ALL(16)},
+    [TRACE_GPU_PROBES] = {"trace_gpu_probes", ALL(32)},
+    // "auto" is exact up to the first size, and up to the second where sampling would cost more or not converge.
+    [TRACE_EXACT_N] = {"trace_exact_n", ALL(256)},
+    [TRACE_EXACT_MAX_N] = {"trace_exact_max_n", ALL(8192)},
 
     // LAPACK's limit; an ordinary matrix takes two.
     [EIG_SWEEPS_PER_ROW] = {"eig_sweeps_per_row", ALL(30)},

@@ -169,16 +169,20 @@ bool read_market_entry(market_reader *reader, market_entry *entry) {
     return true;
 }
 
-array read_matrix_market(input *in) {
-    market_reader reader = read_market_header(in);
-    pumice_type type = reader.numbers == 2 ? PUMICE_COMPLEX128 : PUMICE_FLOAT64;
+array read_market_entries(market_reader *reader) {
+    pumice_type type = reader->numbers == 2 ? PUMICE_COMPLEX128 : PUMICE_FLOAT64;
     size_t size = pumice_type_size(type);
-    require_memory(in, (double)reader.rows * (double)reader.columns * (double)size);
-    void *data = allocate_zeros(reader.rows * reader.columns, size);
-    array a = {.view = pumice_column_major(data, type, reader.rows, reader.columns, 1)};
-    for (market_entry e; read_market_entry(&reader, &e);)
+    require_memory(reader->in, (double)reader->rows * (double)reader->columns * (double)size);
+    void *data = allocate_zeros(reader->rows * reader->columns, size);
+    array a = {.view = pumice_column_major(data, type, reader->rows, reader->columns, 1)};
+    for (market_entry e; read_market_entry(reader, &e);)
         set_entry(a.view, 0, e.row, e.column, get_entry(a.view, 0, e.row, e.column) + e.value);
     return a;
+}
+
+array read_matrix_market(input *in) {
+    market_reader reader = read_market_header(in);
+    return read_market_entries(&reader);
 }
 
 void write_matrix_market(FILE *file, const array *a) {

@@ -26,5 +26,7 @@ market_reader read_market_header(input *in);
 // Gives the stored entries and those that the symmetry implies, then false. A place that comes twice means the sum.
 bool read_market_entry(market_reader *reader, market_entry *entry);
 
+// All the entries, as a dense matrix.
+array read_market_entries(market_reader *reader);
 array read_matrix_market(input *in);
 void write_matrix_market(FILE *file, const array *a);

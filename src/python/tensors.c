@@ -119,6 +119,21 @@ bool read_tensors(PyObject *const *capsules, const int *core_dimensions, int cou
     return true;
 }
 
+bool read_indices(PyObject *capsule, pumice_matrix *view, int *bits) {
+    const dl_tensor *tensor = borrow(capsule);
+    if (!tensor)
+        return false;
+    if (tensor->code != DL_INT || tensor->ndim != 1 ||
+        (tensor->strides && tensor->shape[0] > 1 && *tensor->strides != 1)) {
+        PyErr_SetString(PyExc_TypeError, "sparse indices must be gapless vectors of signed integers");
+        return false;
+    }
+    dl_tensor as_int32 = *tensor;
+    as_int32.bits = 32, *bits = tensor->bits;
+    *view = pumice_row_major(NULL, PUMICE_INT32, tensor->shape[0], 1, 1);
+    return read_kind(&as_int32, view);
+}
+
 int64_t count_runs(const tensor_batch *batch) {
     int64_t runs = batch->lengths[batch->inner] > 0;
     for (int d = 0; d < batch->dimensions; d++)

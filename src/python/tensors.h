@@ -22,6 +22,9 @@ typedef struct {
 bool read_tensors(PyObject *const *capsules, const int *core_dimensions, int count, bool along_last,
                   tensor_batch *batch);
 
+// Borrows a gapless vector of 32- or 64-bit integers, as a view of one column. False with an exception set.
+bool read_indices(PyObject *capsule, pumice_matrix *view, int *bits);
+
 int64_t count_runs(const tensor_batch *batch);
 void views_of_run(const tensor_batch *batch, int64_t run, pumice_matrix *views);
 // The place of a run's member among all the members, in row-major order.

@@ -6,17 +6,35 @@ from ._eig import EigResult, LeftEigResult, SchurResult, eig, eig_condition, eig
 from ._eigh import EighResult, eigh, eigvalsh
 from ._factor import QRResult, SlogdetResult, cholesky, cond_estimate, inv, qr, slogdet, tri_inv
 from ._matmul import convert, matmul
+from ._operator import Operator
 from ._runtime import Backend, backends, get_threads, set_blas_serialize, set_threads, tuning, use_blas
 from ._solve import LUFactors, SolveInfo, lu_factor, lu_solve, solve
+from ._trace import (
+    ConvergenceWarning,
+    Estimate,
+    density,
+    eigencount,
+    interpolate,
+    logdet,
+    schatten,
+    trace,
+    trace_function,
+    traceinv,
+    trexp,
+    trlinfrac,
+)
 
 __version__ = _native.version
 __all__ = [
     "Backend",
+    "ConvergenceWarning",
     "EigResult",
     "EighResult",
+    "Estimate",
     "LUFactors",
     "LeftEigResult",
     "LinAlgError",
+    "Operator",
     "QRResult",
     "SchurResult",
     "SlogdetResult",
@@ -26,23 +44,33 @@ __all__ = [
     "cholesky",
     "cond_estimate",
     "convert",
+    "density",
     "eig",
     "eig_condition",
+    "eigencount",
     "eigh",
     "eigvals",
     "eigvalsh",
     "get_threads",
+    "interpolate",
     "inv",
+    "logdet",
     "lu_factor",
     "lu_solve",
     "matmul",
     "qr",
+    "schatten",
     "schur",
     "set_blas_serialize",
     "set_threads",
     "slogdet",
     "solve",
+    "trace",
+    "trace_function",
+    "traceinv",
+    "trexp",
     "tri_inv",
+    "trlinfrac",
     "tuning",
     "use_blas",
 ]

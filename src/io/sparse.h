@@ -1,0 +1,10 @@
+// Matrices for operators: a coordinate file stays sparse, and any other is dense.
+#pragma once
+
+#include "io/array.h"
+
+// The caller frees it with free_term.
+pumice_term read_term(const char *path);
+void free_term(pumice_term *term);
+// Converts the values to a type that holds them.
+void widen_term(pumice_term *term, pumice_type type);

@@ -1,0 +1,74 @@
+// Random blocks and reorthogonalisation, for either device.
+#pragma once
+
+#include "backend/for_each.h"
+#include "core/random.h"
+#include "operator/entries.h"
+
+// The columns of one item: on the GPU one sector of memory.
+#define RANDOM_RUN (ON_GPU ? 32 / (int)sizeof(scalar) : 64)
+
+typedef struct {
+    pumice_matrix x;
+    distribution kind;
+    uint64_t key;
+    int64_t first;
+    int runs; // in a row
+} random_job;
+
+// One hash gives the signs of 64 columns.
+TEAM_INLINE void randomize_run(const random_job *p, int64_t item) {
+    int64_t row = item / p->runs, first = item % p->runs * RANDOM_RUN;
+    scalar *x = (scalar *)p->x.data + row * p->x.row_stride;
+    uint64_t of_row = random_bits(p->key, row), signs = 0;
+    for (int64_t j = first; j < MIN(first + RANDOM_RUN, p->x.columns); j++) {
+        uint64_t column = p->first + j;
+        if (p->kind == SIGNS) {
+            signs = j == first || column % 64 == 0 ? random_bits(of_row, column / 64) : signs;
+            x[j] = constant((word)(1 - 2 * (int)(signs >> column % 64 & 1)));
+        } else {
+            uint64_t bits = random_bits(of_row, column);
+            x[j] = from_complex(complex_scale(complex_of((word)(int32_t)bits, (word)(int32_t)(bits >> 32)), 0x1p-31f));
+        }
+    }
+}
+
+static pumice_status randomize(pumice_context *ctx, pumice_matrix x, distribution kind, uint64_t seed, int64_t first) {
+    random_job job = {x, kind, random_bits(seed, kind), first, (int)divide_up(x.columns, RANDOM_RUN)};
+    return for_each(ctx, x.rows * job.runs, 4 * x.columns, randomize_run, job);
+}
+
+typedef struct {
+    pumice_matrix basis, y;
+    const double *norms;
+    scalar *components;
+} projection_job;
+
+TEAM_INLINE void find_component(const projection_job *p, int64_t item) {
+    int64_t member = item / p->y.columns, j = item % p->y.columns;
+    const scalar *v = (const scalar *)p->basis.data + entry_index(&p->basis, member, 0, j);
+    scalar sum = constant(0);
+    UNROLLED_BY_4
+    for (int64_t i = 0; i < p->y.rows; i++)
+        sum = add_product(sum, conjugate(v[i * p->basis.row_stride]),
+                          ((const scalar *)p->y.data)[i * p->y.row_stride + j]);
+    factor over_norm = {1, NULL, p->norms};
+    p->components[item] = scale(scale(sum, factor_at(over_norm, item)), factor_at(over_norm, item));
+}
+
+TEAM_INLINE void remove_components(const projection_job *p, int64_t item) {
+    int64_t i = item / p->y.columns, j = item % p->y.columns;
+    scalar *y = (scalar *)p->y.data + i * p->y.row_stride + j, rest = *y;
+    for (int64_t member = 0; member < p->basis.batch; member++)
+        rest = subtract_product(rest, ((const scalar *)p->basis.data)[entry_index(&p->basis, member, i, j)],
+                                p->components[member * p->y.columns + j]);
+    *y = rest;
+}
+
+static pumice_status orthogonalize(pumice_context *ctx, pumice_matrix basis, const double *norms, pumice_matrix y) {
+    SCRATCH(memory, ctx);
+    projection_job job = {basis, y, norms};
+    TRY(TAKE(&memory, job.components, basis.batch * y.columns));
+    TRY(for_each(ctx, basis.batch * y.columns, y.rows, find_component, job));
+    return for_each(ctx, y.rows * y.columns, basis.batch, remove_components, job);
+}

@@ -1,0 +1,160 @@
+"""Operators A + tB."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar
+
+from . import _native
+from ._call import LinAlgError, Status
+from ._frameworks import source_of
+from ._runtime import CPU, context, cuda, parse_device
+from ._terms import CALLBACK, Term, cast, device_name
+
+Storage = Literal["fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2"]
+_STORAGE = (None, "fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2")  # in the order of the C API
+_R = TypeVar("_R")
+
+
+def checked(routine: Callable[..., _R], *arguments: Any) -> _R:
+    """Calls a native routine, and turns its numerical failure into a LinAlgError."""
+    try:
+        return routine(*arguments)
+    except ArithmeticError as failure:
+        if failure.__traceback__ and failure.__traceback__.tb_next:  # it is a callback's own
+            raise
+        error = LinAlgError(failure.args[1])
+        error.index, error.status = (), Status(failure.args[0])
+        raise error from None
+
+
+def choice(name: str, value: object, choices: Sequence[object]) -> int:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return choices.index(value)
+
+
+def _devices(device: object, at_hand: int) -> list[int]:
+    names = device if isinstance(device, list | tuple) else [device]
+    if not names:
+        raise ValueError("the list of devices is empty")
+    parsed = [at_hand if name is None else parse_device(str(name)) for name in names]
+    return [(at_hand or cuda(0)) if number is None else number for number in parsed]
+
+
+class Operator:
+    """M(t) = A + tB, copied to one device or, for a list of devices, to each of them.
+
+    A and B are dense, sparse (SciPy, CuPy or PyTorch) or callables on n×k blocks; B=None is the identity. A callable
+    needs `shape` and `dtype` unless it has them, and `adjoint` for products with the adjoint unless it is Hermitian.
+    `storage` is the format in which the entries are kept.
+    """
+
+    shape: tuple[int, int]
+    dtype: str
+    is_hermitian: bool
+    b_multiple: float | complex | None  # c if B = cI
+    storage_error: float  # about the 2-norm of what storage changed in A
+    nbytes: int
+
+    def __init__(
+        self,
+        A: Any,
+        B: Any = None,
+        *,
+        storage: Storage | None = None,
+        shape: tuple[int, int] | None = None,
+        dtype: Any = None,
+        adjoint: Callable[[Any], Any] | None = None,
+        device: object = None,
+        _is_temporary: bool = False,
+    ) -> None:
+        import numpy
+
+        asked = _devices(device, CPU)[0]
+        terms = [Term(A, shape, dtype, adjoint, asked)]
+        if B is not None:
+            like_a = getattr(terms[0].source.array, "dtype", None) if dtype is None else dtype
+            terms.append(Term(B, terms[0].shape, like_a, None, terms[0].source.device if device is None else asked))
+        names = [term.source.type_name for term in terms] + ["float64"] * (storage == "fp64")
+        names += (
+            [] if dtype is None else [str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype]
+        )
+        self.shape, self.dtype = terms[0].shape, numpy.result_type(*names).name
+        like = max((term.source for term in terms), key=lambda source: source.device)
+        self._devices = _devices(device, like.device)
+        self._like = source_of(like.finish([like.empty((0,), self.dtype)])[0])
+        a, b = [term.for_c(self.dtype) for term in terms] + [None] * (B is None)
+        format_number = choice("storage", storage, _STORAGE)
+        assert a is not None
+        self._handles = [
+            checked(
+                _native.create_operator,
+                context(number),
+                like.stream if number in (like.device, CPU) else 0,
+                a,
+                b,
+                format_number,
+                _is_temporary,
+            )
+            for number in self._devices
+        ]
+        self._kept = [term for term in (a, b) if term and (_is_temporary or term[0] == CALLBACK)]
+        self.is_hermitian, is_multiple, multiple, self.storage_error, self.nbytes = _native.describe_operator(
+            self._handles[0]
+        )
+        self.b_multiple = None if not is_multiple else multiple if multiple.imag else multiple.real
+
+    @property
+    def device(self) -> str:
+        return device_name(self._devices[0])
+
+    def __repr__(self) -> str:
+        return f"<pumice.Operator {self.shape[0]} x {self.shape[1]} {self.dtype} on {self.device}>"
+
+    def _target(self, array: Any = None) -> tuple[object, int, object]:
+        """The context, the stream and the handle for a call, which may be about `array`."""
+        sources = [source_of(x) for x in (array, self._like.array) if x is not None]
+        streams = [s.stream for s in sources if s.device != CPU and self._devices[0] in (s.device, CPU)]
+        return context(self._devices[0]), streams[0] if streams else 0, self._handles[0]
+
+    def _replicas(self) -> list[tuple[object, object]]:
+        return [(_native.create_context(d), h) for d, h in zip(self._devices[1:], self._handles[1:], strict=True)]
+
+    def matvec(self, x: Any, *, t: float = 0.0, adjoint: bool = False) -> Any:
+        """M(t) x, or M(t)ᴴ x, for a vector or an n×k block; in the operator's precision and x's framework."""
+        source = source_of(x)
+        if "complex" in source.type_name and "complex" not in self.dtype:
+            parts = [self.matvec(part, t=t, adjoint=adjoint) for part in (source.array.real, source.array.imag)]
+            return parts[0] + 1j * parts[1]
+        rows, columns = self.shape[::-1] if adjoint else self.shape
+        shape = tuple(source.array.shape)
+        if len(shape) not in (1, 2) or shape[0] != columns:
+            raise ValueError(
+                f"x must be a vector of {columns} entries or a block of {columns} rows, not of shape {shape}"
+            )
+        x = cast(source, self.dtype)
+        x = x[:, None] if len(shape) == 1 else x
+        y = source.empty((rows, x.shape[1]), self.dtype)
+        checked(_native.apply_operator, *self._target(x), t, adjoint, source.export(x), source.export(y))
+        return source.finish([y])[0].reshape((rows, *shape[1:]))
+
+    def eigenvalue(self, known: Any, t_known: float, t: Any) -> Any:
+        """The eigenvalue of M(t) that is `known` at `t_known`. B must be a multiple of the identity."""
+        import numpy
+
+        def move(value: complex, to: float) -> complex:
+            return _native.move_eigenvalue(context(CPU), self._handles[0], complex(value), t_known, to)
+
+        moved = numpy.vectorize(move, otypes=[complex])(known, t)
+        return (moved if numpy.iscomplexobj(known) or isinstance(self.b_multiple, complex) else moved.real)[()]
+
+
+def as_operator(op: Any, *, is_temporary: bool = True, **options: Any) -> Operator:
+    """An operator for a bare matrix. A temporary one may use a dense matrix where it lies."""
+    if not isinstance(op, Operator):
+        return Operator(op, _is_temporary=is_temporary, **options)
+    device = options.pop("device", None)
+    if device is not None and _devices(device, op._devices[0]) not in (op._devices, op._devices[:1]):
+        raise ValueError(f"the operator is on {op.device}: give device= to Operator, which places it")
+    if given := [name for name, value in options.items() if value is not None]:
+        raise TypeError(f"give {given[0]}= to Operator")
+    return op

@@ -1,0 +1,215 @@
+"""Spectral sums of operators.
+
+`op` is an Operator or a bare matrix, and `t` a number or an array. The keywords of `Options` serve every sum.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+
+from . import _native
+from ._operator import Operator, Storage, as_operator, checked, choice
+
+# In the order of the C API.
+_SUMS = ("logdet", "trace", "traceinv", "schatten", "trexp", "trlinfrac", "eigencount", "density", "trace_function")
+_METHODS = ("auto", "slq", "hutchinson", "exact")
+_KINDS = ("auto", "ext", "eig", "spl", "mbf", "imbf", "rbf", "crf", "rpf")
+_OPERATOR_OPTIONS = ("device", "storage", "shape", "dtype", "adjoint")
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """A result did not reach its tolerance."""
+
+
+class Estimate(NamedTuple):
+    """A sum lies within `error` of `value` at the confidence asked for. Both are shaped like t, then like the points.
+
+    `converged` tells whether every error met its tolerance. The counts are the largest that any value took.
+    """
+
+    value: Any
+    error: Any
+    converged: bool
+    samples: int
+    depth: int
+    deflated: int
+    method: str
+
+
+class Options(TypedDict, total=False):
+    t: Any  # 0
+    p: float  # 1; for schatten 2
+    gram: bool
+    rtol: float  # 1e-2
+    atol: float  # 0
+    confidence: float  # 0.95
+    seed: int  # 0
+    method: Literal["auto", "slq", "hutchinson", "exact"]
+    samples: int | None
+    depth: int | None
+    max_samples: int | None  # 16384
+    max_depth: int | None  # 4096
+    deflate: bool  # True
+    reorthogonalize: bool
+    # For a bare matrix, as in Operator.
+    device: object
+    storage: Storage | None
+    shape: tuple[int, int]
+    dtype: Any
+    adjoint: Callable[[Any], Any]
+
+
+def _real_array(values: Any, name: str) -> Any:
+    import numpy
+
+    values = numpy.asarray(values.tolist() if hasattr(values, "tolist") else values)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be real, not {values.dtype}")
+    return values.astype(float)
+
+
+def _operator(op: Any, options: Any, is_temporary: bool = True) -> Operator:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return as_operator(op, is_temporary=is_temporary, **{k: options[k] for k in _OPERATOR_OPTIONS if k in options})
+
+
+def _sum_for_c(
+    name: str,
+    options: Any,
+    c: Sequence[float] = (),
+    points: bytes = b"",
+    f: Any = None,
+    weights: Sequence[Any] = (None, None),
+) -> tuple[Any, ...]:
+    p = options.get("p", 2 if name == "schatten" else 1)
+    handles = [weight and weight._handles[0] for weight in weights]
+    return _SUMS.index(name), p, options.get("gram", False), (*c, 0, 0, 0, 0)[:4], points, f, *handles
+
+
+def _options_for_c(op: Operator, options: Any) -> tuple[Any, ...]:
+    """In C a zero means the default, so here zeros are refused, or made tiny."""
+    counts = {name: options.get(name) for name in ("samples", "depth", "max_samples", "max_depth")}
+    for name, value in (*counts.items(), ("confidence", options.get("confidence"))):
+        if value is not None and not value > 0:
+            raise ValueError(f"{name} must be positive, not {value}")
+    method = choice("method", options.get("method", "auto"), _METHODS)
+    accuracy = options.get("rtol", 1e-2), options.get("atol", 0.0) or 5e-324, options.get("confidence", 0.95)
+    switches = not options.get("deflate", True), options.get("reorthogonalize", False)
+    seed = options.get("seed", 0).__index__()
+    return method, *accuracy, seed, *(count or 0 for count in counts.values()), *switches, op._replicas()
+
+
+def _estimate(
+    name: str, op: Any, options: Any, points: Any = None, weights: Sequence[Any] = (None, None), **more: Any
+) -> Estimate:
+    import numpy
+
+    op = _operator(op, options)
+    like_op = {"device": op.device, "dtype": op.dtype, "shape": (op.shape[1],) * 2}
+    weights = [w if w is None or isinstance(w, Operator) else as_operator(w, **like_op) for w in weights]
+    t, points = _real_array(options.get("t", 0.0), "t"), _real_array(0 if points is None else points, "points")
+    wanted = _sum_for_c(name, options, points=points.tobytes(), weights=weights, **more)
+    rows = checked(_native.spectral_sum, *op._target(), wanted, _options_for_c(op, options), t.tobytes())
+    table = numpy.array(rows, float).reshape(-1, 7)
+    value, error = (column.reshape(t.shape + points.shape).copy() for column in table.T[:2])
+    converged: Any = table[:, 2].all()
+    samples, depth, deflated, method = map(int, table[:, 3:].max(axis=0, initial=0))
+    if not converged:
+        worst = table[numpy.where(table[:, 2], -1, table[:, 1]).argmax()]
+        message = f"{name} did not reach its tolerance in {samples} samples: it is {worst[0]:.6g} ± {worst[1]:.2g}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if value.ndim == 0:
+        value, error, converged = float(value), float(error), bool(converged)
+    return Estimate(value, error, converged, samples, depth, deflated, _METHODS[method])
+
+
+def logdet(op: Any, **options: Unpack[Options]) -> Estimate:
+    """log det Mᵖ, for positive definite M."""
+    return _estimate("logdet", op, options)
+
+
+def trace(op: Any, **options: Unpack[Options]) -> Estimate:
+    """tr Mᵖ."""
+    return _estimate("trace", op, options)
+
+
+def traceinv(op: Any, *, C: Any = None, D: Any = None, **options: Unpack[Options]) -> Estimate:
+    """tr M⁻ᵖ, or the real part of tr(C M⁻ᵖ) or tr(C M⁻ᵖ D M⁻ᵖ), for positive definite M."""
+    if C is None and D is not None:
+        raise TypeError("D needs C; for tr(M⁻ᵖ D M⁻ᵖ), pass C=D and twice the p")
+    return _estimate("traceinv", op, options, weights=(C, D))
+
+
+def schatten(op: Any, **options: Unpack[Options]) -> Estimate:
+    """|tr Mᵖ / n|^(1/p), and det(M)^(1/n) for p=0. The default p is 2."""
+    return _estimate("schatten", op, options)
+
+
+def trexp(op: Any, coeff: float = 1.0, **options: Unpack[Options]) -> Estimate:
+    """tr exp(coeff Mᵖ)."""
+    return _estimate("trexp", op, options, c=[coeff])
+
+
+def trlinfrac(op: Any, coeff: Sequence[float] = (1.0, 0.0, 1.0, 1.0), **options: Unpack[Options]) -> Estimate:
+    """tr (a Mᵖ + b)(c Mᵖ + d)⁻¹, for coeff = (a, b, c, d)."""
+    a, b, c, d = coeff
+    return _estimate("trlinfrac", op, options, c=[a, b, c, d])
+
+
+def eigencount(op: Any, interval: Sequence[float] = (0.0, 1.0), **options: Unpack[Options]) -> Estimate:
+    """The number of eigenvalues of Mᵖ in the closed interval."""
+    low, high = interval
+    return _estimate("eigencount", op, options, c=[low, high])
+
+
+def density(op: Any, points: Any, sigma: float = 1.0, **options: Unpack[Options]) -> Estimate:
+    """The spectrum of Mᵖ smoothed by a Gaussian of deviation `sigma`, at the points. Its integral is n."""
+    return _estimate("density", op, options, points, c=[sigma])
+
+
+def trace_function(op: Any, f: Callable[[Any], Any], **options: Unpack[Options]) -> Estimate:
+    """tr f(Mᵖ), for a smooth real function that acts on each entry of a NumPy vector."""
+    import numpy
+
+    def on_bytes(given: bytes) -> Any:
+        x = numpy.frombuffer(given).copy()
+        with numpy.errstate(all="ignore"):  # the bounds try points just outside the spectrum
+            y = numpy.broadcast_to(f(x), x.shape)
+        return y.astype(float, casting="same_kind").tobytes()
+
+    return _estimate("trace_function", op, options, f=on_bytes)
+
+
+def interpolate(
+    function: Callable[..., Estimate],
+    op: Any,
+    *,
+    kind: Literal["auto", "ext", "eig", "spl", "mbf", "imbf", "rbf", "crf", "rpf"] = "auto",
+    **options: Unpack[Options],
+) -> Callable[[Any], Any]:
+    """A function g(t) that is fitted to logdet, trace, traceinv or schatten at the anchors `t`.
+
+    Where the fit does not reach, as below the least anchor, g estimates the sum anew.
+    """
+    import numpy
+
+    if function not in (logdet, trace, traceinv, schatten):
+        raise ValueError("only logdet, trace, traceinv and schatten can be interpolated")
+    op = _operator(op, options, is_temporary=False)
+    settings, anchors = _options_for_c(op, options), _real_array(options.get("t", 0.0), "t").tobytes()
+    wanted = _sum_for_c(function.__name__, options)
+    handle, converged = checked(
+        _native.interpolate, *op._target(), wanted, settings, anchors, choice("kind", kind, _KINDS)
+    )
+    if not converged:
+        warnings.warn("an anchor did not reach its tolerance", ConvergenceWarning, stacklevel=2)
+
+    def interpolant(t: Any, _contexts_kept_alive: object = settings) -> Any:
+        t = _real_array(t, "t")
+        values, converged = checked(_native.interpolant_at, *op._target()[:2], handle, t.tobytes())
+        if not converged:
+            warnings.warn("an estimate outside the fit did not reach its tolerance", ConvergenceWarning, stacklevel=2)
+        return numpy.frombuffer(values).reshape(t.shape).copy()[()]
+
+    return interpolant

@@ -1,0 +1,238 @@
+// Lanczos quadrature on a block of probes, each with its own recurrence; Golub-Kahan for a Gram matrix.
+//
+// The vectors stay unnormalised, and their norms stay on the device as factors of the next sweep. A step is two sweeps,
+// and the host looks at the coefficients only when it considers stopping.
+#include <math.h>
+
+#include "backend/for_each.h"
+#include "trace/sampling.h"
+
+#define FIRST_DEPTH 8
+// Below this many roundings of ‖M‖, a residual is a breakdown: the probe lies in an invariant subspace.
+#define BREAKDOWN_ROUNDINGS 4
+// Rules cost depth², so from this depth on a few probes decide whether the others are worth a look.
+#define SCREENING_DEPTH 48
+#define SCREENING_PROBES 2
+#define STEPS_BETWEEN_POLLS 16
+
+// For each vector of each probe.
+enum { NORM, SQUARE, DOT, SCALARS };
+
+typedef struct {
+    const sum_job *job;
+    station *s;
+    workbench *bench;
+    pumice_matrix current, previous;
+    pumice_matrix kept; // every vector of the current's length, if they are reorthogonalised
+    double *kept_norms, *on_device, *on_host;
+    int64_t vectors; // made so far
+} recurrence;
+
+static double *scalars(const recurrence *r, double *base, int64_t vector, int which) {
+    return base + (vector * SCALARS + which) * r->current.columns;
+}
+
+static sweep with_norms(const recurrence *r, sweep s) {
+    s.dot = DOT_WITH_ITSELF;
+    s.sums = scalars(r, r->on_device, r->vectors, SQUARE), s.roots = scalars(r, r->on_device, r->vectors, NORM);
+    return s;
+}
+
+// Takes y as the next vector. Of Golub-Kahan's vectors, those on the probes' side are the ones to keep orthogonal.
+static pumice_status accept_vector(recurrence *r, pumice_matrix y, bool has_norms) {
+    pumice_context *ctx = r->s->ctx;
+    bool is_kept = r->kept.data && (!r->job->sum.gram || r->vectors % 2 == 0);
+    for (int pass = 0; is_kept && r->kept.batch > 0 && pass < 2; pass++)
+        TRY(kernels_for(ctx, y.type)->orthogonalize(ctx, r->kept, r->kept_norms, y));
+    if (is_kept || !has_norms)
+        TRY(update(r->bench, with_norms(r, (sweep){.y = y, .keep = fixed(1), .discards = true})));
+    if (is_kept) {
+        pumice_matrix norms =
+            block_at(scalars(r, r->on_device, r->vectors, NORM), PUMICE_FLOAT64, ctx->device, 1, y.columns);
+        pumice_matrix place = norms;
+        place.data = r->kept_norms + r->kept.batch * y.columns;
+        TRY(copy_matrix(ctx, norms, place));
+        TRY(copy_matrix(ctx, y, pumice_members(r->kept, r->kept.batch++, 1)));
+    }
+    r->vectors++;
+    return PUMICE_OK;
+}
+
+// With v = x / ‖x‖: y = M v - β v_previous, then y -= (v^H y) v. Golub-Kahan alternates M and M^H, and stops at y.
+static pumice_status next_vector(recurrence *r) {
+    int64_t j = r->vectors - 1;
+    double *norm = scalars(r, r->on_device, j, NORM), *dot = scalars(r, r->on_device, j, DOT);
+    sweep product = {r->current, r->previous, .gain = ratio(1, NULL, norm)};
+    if (j > 0)
+        product.keep = ratio(-1, norm, scalars(r, r->on_device, j - 1, NORM));
+    factor along = ratio(-1, dot, scalars(r, r->on_device, j, SQUARE));
+    if (r->job->sum.gram) {
+        TRY(apply(r->bench, &r->s->m, j % 2, with_norms(r, product)));
+    } else {
+        product.other = r->current, product.dot = DOT_WITH_OTHER, product.sums = dot;
+        TRY(apply(r->bench, &r->s->m, false, product));
+        TRY(update(r->bench,
+                   with_norms(r, (sweep){.y = r->previous, .other = r->current, .of_other = along, .keep = fixed(1)})));
+    }
+    swap_blocks(&r->current, &r->previous);
+    return accept_vector(r, r->current, true);
+}
+
+static pumice_status start(recurrence *r) {
+    const station *s = r->s;
+    pumice_matrix x = r->current;
+    if (s->block.is_basis) {
+        TRY(clear_bytes(s->ctx, x.data, member_bytes(x)));
+        TRY(copy_matrix(s->ctx, block_of(s->basis, 0, s->block.first, x.rows, s->block.count),
+                        block_of(x, 0, 0, x.rows, s->block.count)));
+    } else {
+        TRY(kernels_for(s->ctx, x.type)->randomize(s->ctx, x, SIGNS, r->job->options.seed, s->block.first));
+        TRY(project_out(s->ctx, s->basis, s->basis, x));
+    }
+    return accept_vector(r, x, false);
+}
+
+// The Lanczos matrix of one probe, up to its breakdown; for Golub-Kahan, B^T B. False if it is not finite.
+static bool read_matrix(const recurrence *r, int64_t probe, int64_t depth, measure *m) {
+    double size = 0, least = BREAKDOWN_ROUNDINGS * m->epsilon;
+    m->is_exact = false;
+    for (m->t.order = 0; m->t.order < depth && !m->is_exact; m->t.order++) {
+        int j = m->t.order, vector = r->job->sum.gram ? 2 * j : j;
+        double norm = scalars(r, r->on_host, vector, NORM)[probe],
+               next = scalars(r, r->on_host, vector + 1, NORM)[probe];
+        if (r->job->sum.gram) {
+            double after = scalars(r, r->on_host, vector + 2, NORM)[probe];
+            m->t.diagonal[j] = next * next + (j > 0 ? norm * norm : 0), m->t.beside[j] = next * after;
+            size = fmax(size, next), next = fmin(next, after);
+        } else {
+            m->t.diagonal[j] = norm > 0 ? scalars(r, r->on_host, j, DOT)[probe] / norm : 0, m->t.beside[j] = next;
+            size = fmax(size, fabs(m->t.diagonal[j]));
+        }
+        if (!isfinite(norm + m->t.diagonal[j] + m->t.beside[j]))
+            return false;
+        size = fmax(size, next);
+        m->is_exact = next <= least * size || (r->kept.data && j + 1 == r->job->n);
+    }
+    return true;
+}
+
+// A measure has this many arrays of depth + 1 numbers, the last five being workspace.
+#define MEASURE_ARRAYS 13
+
+typedef struct {
+    const recurrence *r;
+    pumice_status *statuses;
+} assessment;
+
+static double *array_of(const probe_block *b, int64_t probe, int which) {
+    return (double *)b->rules + (probe * MEASURE_ARRAYS + which) * (b->depth + 1);
+}
+
+static void find_gauss_rule(int64_t probe, int thread, void *argument) {
+    (void)thread;
+    const assessment *a = argument;
+    const probe_block *b = &a->r->s->block;
+    measure *m = &b->measures[probe];
+    *m = (measure){{0, array_of(b, probe, 0), array_of(b, probe, 1)}, {0, array_of(b, probe, 2), array_of(b, probe, 3)},
+                   {0, array_of(b, probe, 4), array_of(b, probe, 5)}, {0, array_of(b, probe, 6), array_of(b, probe, 7)},
+                   .epsilon = epsilon_of(a->r->current.type),         .gram_epsilon = DBL_EPSILON};
+    b->masses[probe] = scalars(a->r, a->r->on_host, 0, SQUARE)[probe];
+    a->statuses[probe] = !read_matrix(a->r, probe, b->depth, m)                ? PUMICE_NOT_FINITE
+                         : !gauss_rule(m->t, &m->gauss, array_of(b, probe, 8)) ? PUMICE_NO_CONVERGENCE
+                                                                               : PUMICE_OK;
+    if (b->masses[probe] <= m->epsilon) // the probe lay in the deflated subspace
+        m->gauss.count = 0, m->is_exact = true;
+    find_extremes(m);
+}
+
+static void integrate_probe(int64_t probe, int thread, void *argument) {
+    (void)thread;
+    const assessment *a = argument;
+    const sum_job *job = a->r->job;
+    const probe_block *b = &a->r->s->block;
+    a->statuses[probe] = bracket(job, &b->measures[probe], array_of(b, probe, 8)) ? PUMICE_OK : PUMICE_NO_CONVERGENCE;
+    for (int64_t k = 0; k < job->outputs && a->statuses[probe] == PUMICE_OK; k++)
+        if (!integrate(job, &b->measures[probe], k, array_of(b, probe, 8), &b->samples[k * b->count + probe]))
+            a->statuses[probe] = PUMICE_CANCELLED;
+}
+
+static pumice_status first_failure(pumice_context *ctx, const pumice_status *statuses, int64_t count) {
+    for (int64_t probe = 0; probe < count; probe++)
+        if (statuses[probe] != PUMICE_OK)
+            return fail(ctx, statuses[probe], "%s",
+                        statuses[probe] == PUMICE_NOT_FINITE  ? "a product with the matrix gave NaN or infinity"
+                        : statuses[probe] == PUMICE_CANCELLED ? "the function failed"
+                                                              : "the quadrature rule did not converge");
+    return PUMICE_OK;
+}
+
+// Fills in the samples of the first `count` probes. A caller's function runs on one thread at a time.
+static pumice_status assess(const recurrence *r, int64_t count, double *excess) {
+    station *s = r->s;
+    SCRATCH(memory, s->ctx);
+    assessment a = {r};
+    TRY(TAKE_ON_HOST(&memory, a.statuses, count));
+    double depth = (double)s->block.depth;
+    int threads = threads_for_work(count, RULE_COST * depth * (depth + (double)r->job->outputs) / 16);
+    parallel_for(count, threads, find_gauss_rule, &a);
+    TRY(first_failure(s->ctx, a.statuses, count));
+    for (int64_t probe = 0; probe < count; probe++)
+        if (s->block.measures[probe].gauss.count > 0)
+            TRY(check_domain(s->ctx, r->job, &s->block.measures[probe]));
+    bool is_callers = r->job->sum.kind == PUMICE_TRACE_FUNCTION;
+    if (is_callers)
+        pthread_mutex_lock(s->function_lock);
+    parallel_for(count, is_callers ? 1 : threads, integrate_probe, &a);
+    if (is_callers)
+        pthread_mutex_unlock(s->function_lock);
+    TRY(first_failure(s->ctx, a.statuses, count));
+    return truncation_excess(r->job, s, count, excess);
+}
+
+static pumice_status deepen(recurrence *r) {
+    probe_block *b = &r->s->block;
+    pumice_context *ctx = r->s->ctx;
+    while (r->vectors <= (r->job->sum.gram ? 2 : 1) * b->depth) {
+        TRY(next_vector(r));
+        if (r->vectors % STEPS_BETWEEN_POLLS == 0)
+            TRY(poll_progress(ctx, 0));
+    }
+    release_workspace(ctx, PUMICE_CPU, b->rules);
+    TRY(acquire_workspace(ctx, PUMICE_CPU, b->count * MEASURE_ARRAYS * (b->depth + 1) * sizeof(double), &b->rules));
+    return move_bytes(ctx, r->on_device, r->on_host, r->vectors * SCALARS * r->current.columns * sizeof(double));
+}
+
+pumice_status sample_by_lanczos(const sum_job *job, station *s) {
+    pumice_context *ctx = s->ctx;
+    probe_block *b = &s->block;
+    SCRATCH(memory, ctx);
+    WORKBENCH(bench, ctx);
+    recurrence r = {job, s, &bench};
+    int64_t width = (int64_t)round_up(b->count, PROBE_MULTIPLE);
+    int64_t most = job->options.depth ? job->options.depth : job->options.max_depth;
+    most = job->options.reorthogonalize ? MIN(most, job->n) : most;
+    int64_t scalar_count = (2 * most + 1) * SCALARS * width;
+    TRY(take_block(&memory, s->m.type, ctx->device, job->n, width, &r.current));
+    TRY(take_block(&memory, s->m.type, ctx->device, s->m.rows, width, &r.previous));
+    TRY(TAKE(&memory, r.on_device, scalar_count));
+    TRY(TAKE_ON_HOST(&memory, r.on_host, scalar_count));
+    if (job->options.reorthogonalize) {
+        r.kept = r.current, r.kept.batch = most + 1;
+        TRY(take_bytes(&memory, ctx->device, total_bytes(r.kept), &r.kept.data));
+        TRY(TAKE(&memory, r.kept_norms, (most + 1) * width));
+        r.kept.batch = 0;
+    }
+    TRY(start(&r));
+    for (b->depth = job->options.depth ? most : MIN(MAX(b->depth, FIRST_DEPTH), most);;
+         b->depth = MIN(b->depth + b->depth / 4 + 2, most)) {
+        TRY(deepen(&r));
+        double excess = 0;
+        if (b->depth < most && b->depth >= SCREENING_DEPTH && b->count > SCREENING_PROBES)
+            TRY(assess(&r, SCREENING_PROBES, &excess));
+        if (excess > 2)
+            continue;
+        TRY(assess(&r, b->count, &excess));
+        if (excess <= 1 || b->depth == most)
+            return PUMICE_OK;
+    }
+}

@@ -1,0 +1,105 @@
+// Operators and spectral sums through the C API.
+#include <math.h>
+
+#include "expect.h"
+
+enum { N = 40 };
+
+// The second difference, whose determinant is N + 1.
+static int second_difference(void *calls, pumice_matrix x, pumice_matrix y, void *stream) {
+    (void)stream;
+    ++*(int *)calls;
+    for (int64_t i = 0; i < N; i++) {
+        for (int64_t j = 0; j < x.columns; j++) {
+            const double *at = (const double *)x.data + i * x.row_stride + j;
+            ((double *)y.data)[i * y.row_stride + j] =
+                2 * *at - (i > 0 ? at[-x.row_stride] : 0) - (i < N - 1 ? at[x.row_stride] : 0);
+        }
+    }
+    return 0;
+}
+
+static int cancel(void *user, double fraction_done) { return (void)user, (void)fraction_done, 1; }
+
+typedef struct {
+    int left, held;
+} allowance;
+
+static void *allocate(void *user, size_t bytes, pumice_device device, void *stream) {
+    (void)device, (void)stream;
+    allowance *a = user;
+    return a->left-- > 0 ? (a->held++, aligned_alloc(64, bytes / 64 * 64 + 64)) : NULL;
+}
+
+static void release(void *user, void *memory, pumice_device device, void *stream) {
+    (void)device, (void)stream;
+    ((allowance *)user)->held--;
+    free(memory);
+}
+
+static void fail_each_allocation(pumice_context *ctx, pumice_operator *op, pumice_sum sum, pumice_sum_options options) {
+    pumice_status status = PUMICE_OUT_OF_MEMORY;
+    for (int allowed = 0; status == PUMICE_OUT_OF_MEMORY; allowed++) {
+        allowance a = {allowed};
+        pumice_estimate e;
+        pumice_context_set_allocator(ctx, &(pumice_allocator){allocate, release, &a});
+        status = pumice_spectral_sum(ctx, op, &sum, &(double){1}, 1, &options, &e);
+        EXPECT(a.held == 0 && isnan(e.value) == (status != PUMICE_OK));
+    }
+    pumice_context_set_allocator(ctx, NULL);
+    EXPECT(status == PUMICE_OK);
+}
+
+int main(int argc, char **argv) {
+    pumice_context *ctx = open_context(argc, argv);
+    int32_t starts[N + 1] = {0}, indices[3 * N], count = 0;
+    double values[3 * N], x[N];
+    for (int i = 0; i < N; x[i] = 1, starts[++i] = count)
+        for (int j = i + 1; j >= i - 1; j--)
+            if (0 <= j && j < N)
+                indices[count] = j, values[count++] = i == j ? 2 : -1;
+    int calls = 0;
+    pumice_term sparse = {PUMICE_CSR, N, N, pumice_row_major(values, PUMICE_FLOAT64, count, 1, 1), starts, indices, 32};
+    pumice_term callback = {PUMICE_CALLBACK, N, N, {.type = PUMICE_FLOAT64}, .product = second_difference,
+                            .user = &calls};
+    pumice_operator *op;
+    EXPECT(pumice_operator_create(ctx, &sparse, &callback, NULL, &op) == PUMICE_OK);
+    EXPECT(pumice_operator_describe(op).is_hermitian && calls > 0);
+    EXPECT(pumice_operator_eigenvalue(ctx, op, 0, 1, (double[2]){0}) == PUMICE_BAD_ARGUMENT);
+    pumice_matrix vector = pumice_row_major(x, PUMICE_FLOAT64, N, 1, 1);
+    EXPECT(pumice_operator_apply(ctx, op, 2, 0, vector, vector) == PUMICE_OK);
+    EXPECT(x[0] == 3 && x[1] == 0 && x[N - 1] == 3);
+
+    pumice_sum logdet = {PUMICE_LOGDET, 1}, traceinv = {PUMICE_TRACEINV, 1};
+    pumice_sum_options sampled = {PUMICE_METHOD_SLQ, .samples = 8};
+    pumice_estimate e[2];
+    EXPECT(pumice_spectral_sum(ctx, op, &logdet, (double[]){0, 1}, 2, NULL, e) == PUMICE_OK);
+    EXPECT(e[0].converged && fabs(e[0].value - log(N + 1)) <= e[0].error && e[0].error < 1e-9);
+    EXPECT(pumice_spectral_sum(ctx, op, &logdet, &(double){1}, 1, &sampled, e) == PUMICE_OK);
+    EXPECT(e[0].samples == 8 && fabs(e[0].value - e[1].value) <= e[0].error);
+    EXPECT(pumice_spectral_sum(ctx, op, &logdet, &(double){-2}, 1, &sampled, e) == PUMICE_NOT_POSITIVE_DEFINITE);
+    EXPECT(isnan(e[0].value) && strstr(pumice_context_error(ctx), "not positive definite"));
+
+    pumice_interpolant *g;
+    int converged;
+    double value;
+    EXPECT(pumice_interpolate(ctx, op, &logdet, (double[]){0, 3}, 2, PUMICE_INTERPOLATE_CHEBYSHEV, NULL, &g,
+                              &converged) == PUMICE_OK);
+    EXPECT(pumice_interpolant_at(ctx, g, &(double){1}, 1, &value, &converged) == PUMICE_OK);
+    EXPECT(converged && fabs(value - e[1].value) < 1e-8);
+    pumice_interpolant_destroy(g);
+
+    if (pumice_operator_describe(op).device == PUMICE_CPU) {
+        fail_each_allocation(ctx, op, traceinv, (pumice_sum_options){PUMICE_METHOD_SLQ, .rtol = 0.1});
+        fail_each_allocation(ctx, op, traceinv, (pumice_sum_options){PUMICE_METHOD_HUTCHINSON, .samples = 4});
+        fail_each_allocation(ctx, op, traceinv, (pumice_sum_options){PUMICE_METHOD_EXACT});
+    }
+    pumice_context_set_progress(ctx, cancel, NULL);
+    EXPECT(pumice_spectral_sum(ctx, op, &logdet, &(double){1}, 1, &sampled, e) == PUMICE_CANCELLED);
+    pumice_operator_destroy(op);
+
+    indices[5] = N;
+    EXPECT(pumice_operator_create(ctx, &sparse, NULL, NULL, &op) == PUMICE_BAD_ARGUMENT && !op);
+    pumice_context_destroy(ctx);
+    return EXIT_SUCCESS;
+}
