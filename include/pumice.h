@@ -521,6 +521,84 @@ PUMICE_API pumice_status pumice_interpolant_at(pumice_context *ctx, const pumice
                                                const double *t, int64_t count, double *values, int *converged);
 PUMICE_API void pumice_interpolant_destroy(pumice_interpolant *interpolant);
 
+/* ---- Selection ---- */
+
+typedef struct {
+    int magnitude;   /* of each entry, as complex ones need */
+    int approximate; /* a long member is only sampled: the rank is then off by less than n / 64, but once in 10^4 */
+} pumice_select_options;
+
+/* The k-th smallest entry, from 0, of each n x 1 member; NaN comes last. `result` is 1 x 1 of the real type. */
+PUMICE_API pumice_status pumice_select(pumice_context *ctx, pumice_matrix x, int64_t k, pumice_matrix result,
+                                       const pumice_select_options *options);
+
+/* ---- Incomplete factors and iterative solvers ---- */
+
+/* A square CSR matrix on the context's device, with sorted rows. Each array is one column; the first two are INT32. */
+typedef struct {
+    pumice_matrix starts, indices, values;
+} pumice_factor;
+
+PUMICE_API void pumice_factor_free(pumice_factor *factor);
+PUMICE_API pumice_term pumice_factor_term(pumice_factor factor);
+
+/* Here and below, a zero field means its default. */
+typedef struct {
+    double fill;     /* the entries of the factors over those of A; 2 */
+    int sweeps;      /* rounds of adding and removing entries; 5 */
+    int never_shift; /* a breakdown is an error, which names its row */
+} pumice_ilu_options;
+
+/* A ~ L U with a unit diagonal in L, or A ~ L L^H, for the operator's sparse A. After a breakdown the diagonal is moved
+ * away from zero by *shift, if that is not NULL, times the size of each row. */
+PUMICE_API pumice_status pumice_parilut(pumice_context *ctx, pumice_operator *op, const pumice_ilu_options *options,
+                                        pumice_factor *lower, pumice_factor *upper, double *shift);
+PUMICE_API pumice_status pumice_parict(pumice_context *ctx, pumice_operator *op, const pumice_ilu_options *options,
+                                       pumice_factor *lower, double *shift);
+
+/* Sparse triangular factors L and U, or L alone for L L^H; or else any operator that is near the inverse. */
+typedef struct {
+    pumice_operator *lower, *upper, *inverse;
+    int sweeps; /* Jacobi sweeps in place of each triangular solve, or -1 for substitution; by default, the faster */
+} pumice_preconditioner;
+
+typedef struct {
+    double t;
+    double rtol, atol; /* for the norm of b - M(t) x; if both are zero, rtol is 1e-8, or 1e-5 in single precision */
+    int64_t max_iterations; /* 10 n, and at least 1000 */
+    int restart;            /* of GMRES; 40 */
+    int has_guess;          /* in x */
+    pumice_preconditioner preconditioner;
+} pumice_krylov_options;
+
+typedef struct {
+    int64_t iterations;
+    double residual; /* the true one, over the norm of b; of eigenpairs, the largest */
+    int converged;
+} pumice_krylov_info;
+
+/* M(t) x = b. `info` is in host memory, one for each column; with NULL, not to converge is a failure. */
+PUMICE_API pumice_status pumice_gmres(pumice_context *ctx, pumice_operator *op, pumice_matrix b, pumice_matrix x,
+                                      const pumice_krylov_options *options, pumice_krylov_info *info);
+PUMICE_API pumice_status pumice_cg(pumice_context *ctx, pumice_operator *op, pumice_matrix b, pumice_matrix x,
+                                   const pumice_krylov_options *options, pumice_krylov_info *info);
+
+typedef struct {
+    double t;
+    pumice_operator *b; /* positive definite, for M(t) v = w B v */
+    int largest;
+    double tolerance;       /* for the residuals, over the largest |w|; like rtol above */
+    int64_t max_iterations; /* 2000 */
+    uint64_t seed;
+    pumice_matrix start; /* if set, guesses at some of the vectors */
+    pumice_preconditioner preconditioner;
+} pumice_eigsh_options;
+
+/* The k lowest or highest pairs of a Hermitian M(t), ascending. w is k x 1 of the real type, and v is n x k or
+ * pumice_none(). `info` is one record, as above. */
+PUMICE_API pumice_status pumice_eigsh(pumice_context *ctx, pumice_operator *op, pumice_matrix w, pumice_matrix v,
+                                      const pumice_eigsh_options *options, pumice_krylov_info *info);
+
 #ifdef __cplusplus
 }
 #endif

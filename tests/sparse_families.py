@@ -43,3 +43,10 @@ def scrambled(a, form=sp.csr_array, index_type=np.int32):
     b.data, b.indptr = np.repeat(a.data / 2, 2)[order], (2 * a.indptr).astype(index_type)
     b.indices = np.repeat(a.indices, 2)[order].astype(index_type)
     return b
+
+
+def convection_diffusion(side, wind=1.0, anisotropy=1.0, dtype=np.float64):
+    """Upwind differences on a square; without wind it is symmetric."""
+    along = sp.diags_array([-1 - wind, 2 + wind, -1], offsets=[-1, 0, 1], shape=(side, side), dtype=float)
+    across = sp.diags_array([-1 - wind / 2, 2 + wind / 2, -1], offsets=[-1, 0, 1], shape=(side, side), dtype=float)
+    return sp.csr_array(sp.kronsum(along, anisotropy * across)).astype(dtype)

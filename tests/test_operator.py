@@ -148,9 +148,9 @@ def test_bad_arguments_are_refused(device):
         (ValueError, "finite", lambda: make(np.eye(3)).matvec(np.ones(3), t=np.nan)),
         (ValueError, "not square", lambda: make(np.ones((2, 3))).matvec(np.ones(3), t=1)),
         (TypeError, "shape=", lambda: make(lambda x: x)),
-        (ValueError, "must return", lambda: make(lambda x: x[1:], shape=(3, 3), dtype=float)),
-        (ZeroDivisionError, "caller's own", lambda: make(failing, shape=(3, 3), dtype=float)),
-        (RuntimeError, "adjoint", lambda: make(upper.dot, shape=(3, 3), dtype=float).matvec(upper, adjoint=True)),
+        (ValueError, "must return", lambda: make(lambda x: x[1:], shape=(3, 3), like=upper)),
+        (ZeroDivisionError, "caller's own", lambda: make(failing, shape=(3, 3), like=upper)),
+        (RuntimeError, "adjoint", lambda: make(upper.dot, shape=(3, 3), like=upper).matvec(upper, adjoint=True)),
     ]:
         with pytest.raises(error, match=words):
             call()

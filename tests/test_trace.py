@@ -65,7 +65,7 @@ def test_every_sum(name, gram, device):
 def test_every_type_with_a_general_b(method, form, dtype, device):
     a, b = laplacian(6, 5, dtype=dtype)[0], sp.diags_array(np.linspace(1, 2, 30)).astype(dtype)
     given = {"sparse": a, "dense": a.toarray(), "callable": lambda x: a @ x}[form]
-    op = pumice.Operator(given, b, shape=a.shape, dtype=dtype, device=device)
+    op = pumice.Operator(given, b, shape=a.shape, like=a.data, device=device)
     wanted = [np.trace(np.linalg.inv((a + t * b).toarray().astype(complex))).real for t in (0.5, 3)]
     assert_holds(
         pumice.traceinv(op, t=[0.5, 3], method=method, rtol=tolerance(device), confidence=0.999),
@@ -142,7 +142,7 @@ def test_public_matrices(path):
 def test_breakdown_is_exact(dtype, device):
     identity = sp.eye_array(100, dtype=dtype)
     for a in (identity, identity.toarray(), lambda x: x):
-        estimate = pumice.logdet(a, method="slq", shape=(100, 100), dtype=dtype, device=device)
+        estimate = pumice.logdet(a, method="slq", shape=(100, 100), like=np.zeros(0, dtype), device=device)
         assert (estimate.value, estimate.converged) == (0, True)
     w = np.repeat([1.0, 4.0], 20)
     estimate = pumice.logdet(sp.diags_array(w).astype(dtype), method="slq", device=device)

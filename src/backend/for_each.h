@@ -13,10 +13,13 @@
 
 #define EACH_THREADS 128
 
+// Typed files give one name to different structs, so what is instantiated with them must stay within the file.
+namespace {
 template <typename Arguments> struct counted {
     Arguments arguments;
     int64_t count;
 };
+} // namespace
 
 template <typename Arguments, void (*BODY)(const Arguments *, int64_t)>
 static __global__ void each_item(const __grid_constant__ counted<Arguments> p) {
@@ -38,6 +41,7 @@ static pumice_status launch_each(pumice_context *ctx, int64_t count, const Argum
 
 TEAM_INLINE int32_t fetch_and_add(int32_t *counter, int32_t amount) { return atomicAdd(counter, amount); }
 TEAM_INLINE void raise_flags(int32_t *flags, int32_t raised) { atomicOr(flags, raised); }
+TEAM_INLINE void lower_to(int32_t *least, int32_t value) { atomicMin(least, value); }
 
 #else
 
@@ -66,5 +70,19 @@ INLINE int32_t fetch_and_add(int32_t *counter, int32_t amount) {
     return __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
 }
 INLINE void raise_flags(int32_t *flags, int32_t raised) { __atomic_fetch_or(flags, raised, __ATOMIC_RELAXED); }
+
+INLINE void lower_to(int32_t *least, int32_t value) {
+    int32_t seen = __atomic_load_n(least, __ATOMIC_RELAXED);
+    while (value < seen &&
+           !__atomic_compare_exchange_n(least, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+    }
+}
+
+// For a body whose loops the compiler can vectorise.
+#ifdef __x86_64__
+#define FOR_EACH_VECTOR_UNIT __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define FOR_EACH_VECTOR_UNIT
+#endif
 
 #endif

@@ -6,20 +6,24 @@
 
 #define MOST_NUMBERS 1e7
 
-operator_files read_operator_files(const char *const paths[MAX_TERMS]) {
-    operator_files files = {0};
+void unify_types(operator_files *files) {
     bool is_complex = false, is_double = false;
-    for (int k = 0; k < MAX_TERMS; k++) {
-        if (!paths[k])
-            continue;
-        pumice_matrix values = (files.terms[k] = read_term(paths[k])).values;
-        is_complex |= is_complex_array(values), is_double |= pumice_complex_type(values.type) == PUMICE_COMPLEX128;
-    }
+    for (const pumice_term *t = files->terms; t < files->terms + MAX_TERMS; t++)
+        is_complex |= is_complex_array(t->values),
+            is_double |= pumice_complex_type(t->values.type) == PUMICE_COMPLEX128;
     pumice_type type = is_double ? PUMICE_FLOAT64 : PUMICE_FLOAT32;
     type = is_complex ? pumice_complex_type(type) : type;
     for (int k = 0; k < MAX_TERMS; k++)
-        widen_term(&files.terms[k], type);
-    files.outline.view = pumice_row_major(NULL, type, files.terms->rows, files.terms->columns, 1);
+        widen_term(&files->terms[k], type);
+    files->outline.view = pumice_row_major(NULL, type, files->terms->rows, files->terms->columns, 1);
+}
+
+operator_files read_operator_files(const char *const paths[MAX_TERMS]) {
+    operator_files files = {0};
+    for (int k = 0; k < MAX_TERMS; k++)
+        if (paths[k])
+            files.terms[k] = read_term(paths[k]);
+    unify_types(&files);
     return files;
 }
 
@@ -28,14 +32,17 @@ void free_operator_files(operator_files *files) {
         free_term(&files->terms[k]);
 }
 
+void require_success(const pumice_context *ctx, pumice_status status) {
+    if (status != PUMICE_OK)
+        errx(status > 0 ? EXIT_NUMERICAL_FAILURE : EXIT_BAD_INPUT, "%s", pumice_context_error(ctx));
+}
+
 pumice_operator *open_operator(shell_run *run, pumice_context *ctx, const pumice_term *a, const pumice_term *b) {
     if (a->layout == PUMICE_ABSENT)
         return NULL;
     pumice_operator *op;
     pumice_operator_options options = {(pumice_storage)option_choice(run->given, "storage", PUMICE_STORE_FULL), true};
-    pumice_status status = pumice_operator_create(ctx, a, b, &options, &op);
-    if (status != PUMICE_OK)
-        errx(status > 0 ? EXIT_NUMERICAL_FAILURE : EXIT_BAD_INPUT, "%s", pumice_context_error(ctx));
+    require_success(ctx, pumice_operator_create(ctx, a, b, &options, &op));
     return op;
 }
 

@@ -16,8 +16,10 @@ typedef struct {
 
 // A NULL path leaves its term absent.
 operator_files read_operator_files(const char *const paths[MAX_TERMS]);
+void unify_types(operator_files *files);
 void free_operator_files(operator_files *files);
-// Ends the program on failure. `b` may be NULL.
+// These end the program on failure. `b` may be NULL.
+void require_success(const pumice_context *ctx, pumice_status status);
 pumice_operator *open_operator(shell_run *run, pumice_context *ctx, const pumice_term *a, const pumice_term *b);
 // A guess for --device auto: the time of this many products with one vector.
 double product_seconds(const operator_files *files, double products);

@@ -58,6 +58,11 @@ static const struct {
     // "auto" is exact up to the first size, and up to the second where sampling would cost more or not converge.
     [TRACE_EXACT_N] = {"trace_exact_n", ALL(256)},
     [TRACE_EXACT_MAX_N] = {"trace_exact_max_n", ALL(8192)},
+    // The sample from which a long row gets its splitters.
+    [SELECT_SAMPLES] = {"select_samples", ALL(16384)},
+    // The polynomial's products may cost this times n and the block's width for each vector, up to this degree.
+    [EIGSH_FILTER_WORK] = {"eigsh_filter_work", ALL(16)},
+    [EIGSH_MAX_DEGREE] = {"eigsh_max_degree", ALL(100)},
 
     // LAPACK's limit; an ordinary matrix takes two.
     [EIG_SWEEPS_PER_ROW] = {"eig_sweeps_per_row", ALL(30)},

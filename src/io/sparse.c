@@ -1,9 +1,11 @@
 #include "io/sparse.h"
 
 #include <err.h>
+#include <inttypes.h>
 
 #include "io/matrix_market.h"
 #include "io/npy.h"
+#include "io/output.h"
 
 // A counting sort by row. The operator sorts each row and adds up duplicates.
 static pumice_term read_coordinates(market_reader *reader) {
@@ -43,6 +45,22 @@ pumice_term read_term(const char *path) {
     }
     close_input(&in);
     return term;
+}
+
+void write_factor(const char *path, pumice_factor f) {
+    const int32_t *starts = f.starts.data, *indices = f.indices.data;
+    int64_t n = f.starts.rows - 1;
+    FILE *file = begin_output(path);
+    fprintf(file, "%%%%MatrixMarket matrix coordinate %s general\n%" PRId64 " %" PRId64 " %" PRId64 "\n",
+            is_complex_array(f.values) ? "complex" : "real", n, n, f.values.rows);
+    for (int64_t i = 0; i < n; i++) {
+        for (int32_t e = starts[i]; e < starts[i + 1]; e++) {
+            fprintf(file, "%" PRId64 " %d ", i + 1, indices[e] + 1);
+            print_entry(file, f.values, 0, e, 0);
+            fputc('\n', file);
+        }
+    }
+    commit_output(file);
 }
 
 void free_term(pumice_term *term) {

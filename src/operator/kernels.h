@@ -46,7 +46,18 @@ typedef struct {
 } sweep_job;
 
 // Arrays that products need afresh each time, kept for the length of a routine.
-typedef enum { PARTIAL_SUMS, SEGMENT_SUMS, ADDEND, RETURNED, PANEL, GRAM_MIDDLE, GRAM_END, SLOTS } slot_name;
+typedef enum {
+    PARTIAL_SUMS,
+    SEGMENT_SUMS,
+    ADDEND,
+    RETURNED,
+    PANEL,
+    GRAM_MIDDLE,
+    GRAM_END,
+    TRANSPOSED_IN,
+    TRANSPOSED_OUT,
+    SLOTS
+} slot_name;
 
 typedef struct {
     pumice_context *ctx;
@@ -57,6 +68,10 @@ typedef struct {
 void release_workbench(workbench *bench);
 #define WORKBENCH(name, context) __attribute__((cleanup(release_workbench))) workbench name = {context}
 pumice_status reserve(workbench *bench, slot_name name, size_t bytes, void *array);
+// Gapless, of the shape of `like`.
+pumice_status reserve_block(workbench *bench, slot_name name, pumice_matrix like, pumice_matrix *block);
+// One column, in memory that pumice_free gives back.
+pumice_status take_lasting_block(pumice_context *ctx, pumice_type type, int64_t rows, pumice_matrix *block);
 
 enum { BAD_STARTS = 1, BAD_INDEX = 2, DISORDERED = 4 };
 
@@ -76,6 +91,8 @@ typedef struct {
     pumice_status (*randomize)(pumice_context *ctx, pumice_matrix x, distribution kind, uint64_t seed, int64_t first);
     // Makes each column of y orthogonal to the same column of every member of `basis`, whose norms are given.
     pumice_status (*orthogonalize)(pumice_context *ctx, pumice_matrix basis, const double *norms, pumice_matrix y);
+    // Turns each column so that its first entry within 1 - √ε of the largest is real and positive; then scales it.
+    pumice_status (*fix_phases)(pumice_context *ctx, pumice_matrix x, double gain);
 
     // Fills a's starts and indices from the caller's, and tells what is wrong with those.
     pumice_status (*import_indices)(pumice_context *ctx, const void *starts, const void *indices, int bits,

@@ -7,12 +7,6 @@
 // The gathers of an irregular matrix miss the caches, so they are announced this many entries ahead.
 #define PREFETCH_ENTRIES 16
 
-#ifdef __x86_64__
-#define FOR_EACH_VECTOR_UNIT __attribute__((target_clones("avx512f", "fma", "default")))
-#else
-#define FOR_EACH_VECTOR_UNIT
-#endif
-
 // Columns as real numbers: the operations other than the product itself treat the two parts of a complex number alike.
 #define RUN_WORDS (PARTS * width)
 
@@ -101,5 +95,5 @@ static pumice_status run_sweep(workbench *bench, const sweep_job *job) {
     return PUMICE_OK;
 }
 
-const operator_kernels TYPED(operator_on_cpu) = {run_sweep,     randomize,     orthogonalize, import_indices,
-                                                 list_segments, survey_matrix, rescale,       widen};
+const operator_kernels TYPED(operator_on_cpu) = {
+    run_sweep, randomize, orthogonalize, fix_phases, import_indices, list_segments, survey_matrix, rescale, widen};

@@ -289,5 +289,5 @@ static pumice_status run_sweep(workbench *bench, const sweep_job *job) {
     return has_packs ? launch_sweep<WIDE_PACK>(bench, job) : launch_sweep<1>(bench, job);
 }
 
-const operator_kernels TYPED(operator_on_gpu) = {run_sweep,     randomize,     orthogonalize, import_indices,
-                                                 list_segments, survey_matrix, rescale,       widen};
+const operator_kernels TYPED(operator_on_gpu) = {
+    run_sweep, randomize, orthogonalize, fix_phases, import_indices, list_segments, survey_matrix, rescale, widen};

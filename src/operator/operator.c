@@ -119,6 +119,16 @@ pumice_status visit_operator(visit *v, const pumice_operator *op, const double *
     return visit_device(v, "the operator", ctx->device);
 }
 
+pumice_status check_companion(pumice_context *ctx, const char *name, const pumice_operator *op, pumice_type type,
+                              int64_t n) {
+    if (op->a.type != type)
+        return fail(ctx, PUMICE_BAD_TYPE, "%s must be %s like the operator", name, pumice_type_name(type));
+    if (op->a.rows != n || op->a.columns != n || op->a.device != ctx->device)
+        return fail(ctx, PUMICE_BAD_ARGUMENT, "%s must be %" PRId64 " x %" PRId64 ", and on the operator's device",
+                    name, n, n);
+    return PUMICE_OK;
+}
+
 // The caller's block if it is gapless, row-major and on the device; else room for one.
 static pumice_status block_for(scratch *memory, pumice_matrix given, bool must_copy, pumice_matrix *block) {
     *block = block_at(given.data, given.type, memory->ctx->device, given.rows, given.columns);

@@ -46,6 +46,7 @@ pumice_status adjoint_rows(pumice_context *ctx, pumice_type type, sparse_rows a,
 
 INLINE bool is_single(pumice_type type) { return type == PUMICE_FLOAT32 || type == PUMICE_COMPLEX64; }
 INLINE double epsilon_of(pumice_type type) { return is_single(type) ? FLT_EPSILON : DBL_EPSILON; }
+INLINE double default_tolerance(pumice_type type) { return is_single(type) ? 1e-5 : 1e-8; }
 INLINE size_t value_bytes(pumice_type type, pumice_type format) {
     return pumice_type_size(format) * (is_complex_type(type) ? 2 : 1);
 }
@@ -71,6 +72,10 @@ double product_cost(const combination *m);
 // Starts a call on the operator: checks it and the values of t, and visits its device.
 pumice_status visit_operator(visit *v, const pumice_operator *op, const double *t, int64_t count);
 
+// Checks a second operator of a call, which must be n x n.
+pumice_status check_companion(pumice_context *ctx, const char *name, const pumice_operator *op, pumice_type type,
+                              int64_t n);
+
 INLINE factor fixed(double times) { return (factor){times, NULL, NULL}; }
 INLINE factor ratio(double times, const double *over, const double *under) { return (factor){times, over, under}; }
 
@@ -95,12 +100,24 @@ pumice_status call_product(pumice_context *ctx, const pumice_term *callback, pum
 
 // y = y diag(factors), for factors on the host.
 pumice_status scale_columns(workbench *bench, pumice_matrix y, const double *factors);
-// Of a Hermitian matrix on the device, ascending. The values go to the host; `vectors` may be pumice_none().
-pumice_status eigenpairs(pumice_context *ctx, pumice_matrix a, double *values, pumice_matrix vectors);
+// M or M^H M, from its products with the identity.
+pumice_status form_matrix(workbench *bench, const combination *m, bool gram, pumice_matrix dense);
+// Of lower triangles on the device, ascending. The values go to the host; `b` and `vectors` may be pumice_none().
+pumice_status lowest_eigenpairs(pumice_context *ctx, pumice_matrix a, pumice_matrix b, int64_t count, double *values,
+                                pumice_matrix vectors);
 // y -= basis (dual^H y).
 pumice_status project_out(pumice_context *ctx, pumice_matrix basis, pumice_matrix dual, pumice_matrix y);
-// Makes *q orthonormal, and narrower if its columns are dependent. It trades places with *spare, which is as large.
-pumice_status orthonormalize(workbench *bench, pumice_matrix *q, pumice_matrix *spare);
+// Makes *q orthonormal in B, which may be NULL, and narrower if its columns are dependent. Here and below, *q trades
+// places with *spare, which is as large.
+pumice_status orthonormalize(workbench *bench, const combination *b, pumice_matrix *q, pumice_matrix *spare);
+// One pass of that. If the block `was_near` orthonormal, it now is to rounding.
+pumice_status orthonormalize_once(workbench *bench, const combination *b, bool drops, pumice_matrix *q,
+                                  pumice_matrix *spare, bool *was_near);
+// q = T(M) q for the Chebyshev polynomial that is small within `radius` of `centre`.
+pumice_status chebyshev_filter(workbench *bench, const combination *m, bool gram, int64_t degree, double centre,
+                               double radius, pumice_matrix *q, pumice_matrix *spare);
+// The degree at which the growth at x, in radii from the centre, costs a third of the digits.
+double chebyshev_degree(pumice_type type, double x);
 
 INLINE void swap_blocks(pumice_matrix *x, pumice_matrix *y) {
     pumice_matrix was_x = *x;

@@ -30,7 +30,7 @@ pumice_status reserve(workbench *bench, slot_name name, size_t bytes, void *arra
     return PUMICE_OK;
 }
 
-static pumice_status reserve_block(workbench *bench, slot_name name, pumice_matrix like, pumice_matrix *block) {
+pumice_status reserve_block(workbench *bench, slot_name name, pumice_matrix like, pumice_matrix *block) {
     *block = block_at(NULL, like.type, bench->ctx->device, like.rows, like.columns);
     return reserve(bench, name, member_bytes(like), &block->data);
 }

@@ -10,6 +10,11 @@ pumice_status allocate_lasting(pumice_context *ctx, size_t bytes, void *array) {
     return memory ? PUMICE_OK : fail(ctx, PUMICE_OUT_OF_MEMORY, "out of memory: %zu bytes were needed", bytes);
 }
 
+pumice_status take_lasting_block(pumice_context *ctx, pumice_type type, int64_t rows, pumice_matrix *block) {
+    *block = block_at(NULL, type, ctx->device, rows, 1);
+    return allocate_lasting(ctx, member_bytes(*block), &block->data);
+}
+
 // The segments, starts and indices share one allocation.
 pumice_status allocate_rows(pumice_context *ctx, pumice_type type, sparse_rows *a) {
     a->segment_bits = (int)MIN(tuned(ctx, OPERATOR_SEGMENT_BITS, type), 30);

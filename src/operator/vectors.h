@@ -1,4 +1,4 @@
-// Random blocks and reorthogonalisation, for either device.
+// Random blocks, reorthogonalisation and the phases of eigenvectors, for either device.
 #pragma once
 
 #include "backend/for_each.h"
@@ -71,4 +71,57 @@ static pumice_status orthogonalize(pumice_context *ctx, pumice_matrix basis, con
     TRY(TAKE(&memory, job.components, basis.batch * y.columns));
     TRY(for_each(ctx, basis.batch * y.columns, y.rows, find_component, job));
     return for_each(ctx, y.rows * y.columns, basis.batch, remove_components, job);
+}
+
+#define PHASE_RUN 512
+
+typedef struct {
+    pumice_matrix x;
+    real gain, *largest; // squared, in each run of rows of each column
+    scalar *turns;
+    int64_t *anchors; // the row that becomes real
+} phase_job;
+
+TEAM_INLINE scalar *entry_of(const phase_job *p, int64_t row, int64_t column) {
+    return (scalar *)p->x.data + row * p->x.row_stride + column;
+}
+
+TEAM_INLINE void find_largest(const phase_job *p, int64_t item) {
+    int64_t first = item / p->x.columns * PHASE_RUN, column = item % p->x.columns;
+    real largest = 0;
+    for (int64_t row = first; row < MIN(first + PHASE_RUN, p->x.rows); row++)
+        largest = real_max(largest, abs_squared(*entry_of(p, row, column)));
+    p->largest[item] = largest;
+}
+
+TEAM_INLINE void find_turn(const phase_job *p, int64_t column) {
+    real least = 0;
+    for (int64_t run = 0; run * PHASE_RUN < p->x.rows; run++)
+        least = real_max(least, p->largest[run * p->x.columns + column]);
+    least *= (1 - real_sqrt(EPSILON)) * (1 - real_sqrt(EPSILON));
+    int64_t row = 0;
+    while (row + PHASE_RUN < p->x.rows && p->largest[row / PHASE_RUN * p->x.columns + column] < least)
+        row += PHASE_RUN;
+    while (row + 1 < p->x.rows && abs_squared(*entry_of(p, row, column)) < least)
+        row++;
+    scalar anchor = *entry_of(p, row, column);
+    p->turns[column] = scale(conjugate(anchor), p->gain / real_sqrt(abs_squared(anchor))), p->anchors[column] = row;
+}
+
+TEAM_INLINE void turn_entry(const phase_job *p, int64_t item) {
+    int64_t row = item / p->x.columns, column = item % p->x.columns;
+    scalar turned = multiply(*entry_of(p, row, column), p->turns[column]);
+    *entry_of(p, row, column) = row == p->anchors[column] ? from_real(real_part(turned)) : turned;
+}
+
+static pumice_status fix_phases(pumice_context *ctx, pumice_matrix x, double gain) {
+    SCRATCH(memory, ctx);
+    phase_job job = {x, (real)gain};
+    int64_t runs = divide_up(x.rows, PHASE_RUN);
+    TRY(TAKE(&memory, job.largest, runs * x.columns));
+    TRY(TAKE(&memory, job.turns, x.columns));
+    TRY(TAKE(&memory, job.anchors, x.columns));
+    TRY(for_each(ctx, runs * x.columns, PHASE_RUN, find_largest, job));
+    TRY(for_each(ctx, x.columns, runs + PHASE_RUN, find_turn, job));
+    return for_each(ctx, x.rows * x.columns, 8, turn_entry, job);
 }

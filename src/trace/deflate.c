@@ -91,18 +91,6 @@ pumice_status plan_deflation(const sum_job *job, const station *s, int64_t outpu
     return PUMICE_OK;
 }
 
-// q = T(M) q for the Chebyshev polynomial that is small within `radius` of `centre`.
-static pumice_status filter(workbench *bench, const sum_job *job, const combination *m, int64_t degree, double centre,
-                            double radius, pumice_matrix *q, pumice_matrix *spare) {
-    *spare = block_at(spare->data, q->type, q->location, q->rows, q->columns);
-    for (int64_t k = 0; k < degree; k++, swap_blocks(q, spare)) {
-        double gain = (k > 0 ? 2 : 1) / radius;
-        TRY(apply_or_gram(bench, m, job->sum.gram,
-                          (sweep){*q, *spare, *q, fixed(gain), fixed(-gain * centre), fixed(k > 0 ? -1 : 0)}));
-    }
-    return PUMICE_OK;
-}
-
 // Subspace iteration, of as many products in all as the first block took, in rounds that keep the block well
 // conditioned.
 pumice_status find_basis(const sum_job *job, station *s, deflation plan, scratch *memory) {
@@ -113,12 +101,12 @@ pumice_status find_basis(const sum_job *job, station *s, deflation plan, scratch
     TRY(take_block(memory, s->m.type, ctx->device, job->n, plan.rank, &spare));
     TRY(kernels_for(ctx, s->m.type)->randomize(ctx, s->basis, UNIFORM, job->options.seed, 0));
     double centre = (plan.cut + plan.far_end) / 2, reach = fabs(plan.extreme - centre);
-    double radius = fmax(fabs(plan.cut - centre), 1e-6 * reach), growth = 1 / cbrt(epsilon_of(s->m.type));
-    double degree = floor(acosh(growth) / acosh(fmax(reach / radius, 1)));
+    double radius = fmax(fabs(plan.cut - centre), 1e-6 * reach);
+    double degree = floor(chebyshev_degree(s->m.type, reach / radius));
     degree = fmax(1, fmin(degree, ceil((double)plan.depth / LEAST_ROUNDS)));
     for (int round = 0; round < LEAST_ROUNDS || (round < MOST_ROUNDS && round * degree < (double)plan.depth); round++) {
-        TRY(filter(&bench, job, &s->m, (int64_t)degree, centre, radius, &s->basis, &spare));
-        TRY(orthonormalize(&bench, &s->basis, &spare));
+        TRY(chebyshev_filter(&bench, &s->m, job->sum.gram, (int64_t)degree, centre, radius, &s->basis, &spare));
+        TRY(orthonormalize(&bench, NULL, &s->basis, &spare));
         TRY(poll_progress(ctx, 0));
     }
     return PUMICE_OK;

@@ -3,7 +3,6 @@
 
 #include "trace/job.h"
 
-#define PANEL_COLUMNS 256
 // Sums of the entries are accumulated in FP64 and in shares; this many roundings of their size is ample.
 #define ENTRY_ROUNDINGS 64
 
@@ -35,28 +34,6 @@ static bounded sum_of_entries(const sum_job *job, int64_t output) {
                          DBL_EPSILON * 2 * sqrt(n) * norm};
     return (bounded){of_a * of_a * a->found.squares + 2 * of_a * of_b * a->found.trace + n * of_b * of_b, 0,
                      ENTRY_ROUNDINGS * DBL_EPSILON * norm * norm};
-}
-
-// M or M^H M, from its products with the identity.
-static pumice_status form_matrix(workbench *bench, const combination *m, bool gram, pumice_matrix dense) {
-    pumice_context *ctx = bench->ctx;
-    SCRATCH(memory, ctx);
-    pumice_matrix identity;
-    float single_one[2] = {1};
-    double double_one[2] = {1};
-    TRY(take_block(&memory, m->type, ctx->device, dense.rows, MIN(dense.rows, PANEL_COLUMNS), &identity));
-    for (int64_t first = 0; first < dense.rows; first += PANEL_COLUMNS) {
-        int64_t count = MIN(PANEL_COLUMNS, dense.rows - first);
-        identity = block_at(identity.data, m->type, ctx->device, dense.rows, count);
-        pumice_matrix ones = {is_single(m->type) ? (void *)single_one : double_one, m->type, PUMICE_CPU, count, 1, 1};
-        pumice_matrix diagonal = block_of(identity, first, 0, count, 1);
-        diagonal.row_stride++;
-        TRY(clear_bytes(ctx, identity.data, member_bytes(identity)));
-        TRY(copy_matrix(ctx, ones, diagonal));
-        TRY(apply_or_gram(bench, m, gram,
-                          (sweep){identity, block_of(dense, 0, first, dense.rows, count), .gain = fixed(1)}));
-    }
-    return PUMICE_OK;
 }
 
 // With M = V Λ V^H and F = Λ^-p: the trace of V^H C (V F), or of V^H C (V F) V^H D (V F). `x` is workspace.
@@ -118,7 +95,7 @@ static pumice_status sum_over_spectrum(pumice_context *ctx, const sum_job *job, 
         if (job->sum.weight_c)
             TRY(take_block(&memory, matrix.type, ctx->device, job->n, job->n, &vectors));
         TRY(form_matrix(&bench, &matrix, job->sum.gram, dense));
-        TRY(eigenpairs(ctx, dense, m.gauss.nodes, vectors));
+        TRY(lowest_eigenpairs(ctx, dense, pumice_none(), job->n, m.gauss.nodes, vectors));
     }
     find_extremes(&m);
     if (job->n > 0)

@@ -71,14 +71,9 @@ static pumice_status check_weights(pumice_context *ctx, sum_job *job) {
         sum->weight_c = sum->weight_d, sum->weight_d = NULL;
     const pumice_operator *weights[] = {sum->weight_c, sum->weight_d};
     for (int k = 0; k < LENGTH(weights) && weights[k]; k++) {
-        const term *w = &weights[k]->a;
         if (sum->kind != PUMICE_TRACEINV || job->options.method == PUMICE_METHOD_SLQ)
             return fail(ctx, PUMICE_BAD_ARGUMENT, "only traceinv takes weights, by the Hutchinson or the exact method");
-        if (w->type != job->op->a.type)
-            return fail(ctx, PUMICE_BAD_TYPE, "a weight must be %s like the operator",
-                        pumice_type_name(job->op->a.type));
-        if (w->rows != job->n || w->columns != job->n || w->device != ctx->device)
-            return fail(ctx, PUMICE_BAD_ARGUMENT, "a weight must be square, of the operator's size and on its device");
+        TRY(check_companion(ctx, "a weight", weights[k], job->op->a.type, job->n));
     }
     return PUMICE_OK;
 }

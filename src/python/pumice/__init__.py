@@ -5,12 +5,13 @@ from ._call import LinAlgError, Status
 from ._eig import EigResult, LeftEigResult, SchurResult, eig, eig_condition, eigvals, schur
 from ._eigh import EighResult, eigh, eigvalsh
 from ._factor import QRResult, SlogdetResult, cholesky, cond_estimate, inv, qr, slogdet, tri_inv
+from ._krylov import KrylovInfo, cg, eigsh, gmres, parict, parilut
 from ._matmul import convert, matmul
-from ._operator import Operator
+from ._operator import ConvergenceWarning, Operator
 from ._runtime import Backend, backends, get_threads, set_blas_serialize, set_threads, tuning, use_blas
+from ._select import select
 from ._solve import LUFactors, SolveInfo, lu_factor, lu_solve, solve
 from ._trace import (
-    ConvergenceWarning,
     Estimate,
     density,
     eigencount,
@@ -31,6 +32,7 @@ __all__ = [
     "EigResult",
     "EighResult",
     "Estimate",
+    "KrylovInfo",
     "LUFactors",
     "LeftEigResult",
     "LinAlgError",
@@ -41,6 +43,7 @@ __all__ = [
     "SolveInfo",
     "Status",
     "backends",
+    "cg",
     "cholesky",
     "cond_estimate",
     "convert",
@@ -49,18 +52,23 @@ __all__ = [
     "eig_condition",
     "eigencount",
     "eigh",
+    "eigsh",
     "eigvals",
     "eigvalsh",
     "get_threads",
+    "gmres",
     "interpolate",
     "inv",
     "logdet",
     "lu_factor",
     "lu_solve",
     "matmul",
+    "parict",
+    "parilut",
     "qr",
     "schatten",
     "schur",
+    "select",
     "set_blas_serialize",
     "set_threads",
     "slogdet",

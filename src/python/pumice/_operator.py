@@ -7,11 +7,15 @@ from . import _native
 from ._call import LinAlgError, Status
 from ._frameworks import source_of
 from ._runtime import CPU, context, cuda, parse_device
-from ._terms import CALLBACK, Term, cast, device_name
+from ._terms import CALLBACK, Term, cast, device_name, type_name_of
 
 Storage = Literal["fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2"]
 _STORAGE = (None, "fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2")  # in the order of the C API
 _R = TypeVar("_R")
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """A result did not reach its tolerance."""
 
 
 def checked(routine: Callable[..., _R], *arguments: Any) -> _R:
@@ -45,6 +49,7 @@ class Operator:
 
     A and B are dense, sparse (SciPy, CuPy or PyTorch) or callables on n×k blocks; B=None is the identity. A callable
     needs `shape` and `dtype` unless it has them, and `adjoint` for products with the adjoint unless it is Hermitian.
+    It gets arrays of the framework and device of `like`, if that is given.
     `storage` is the format in which the entries are kept.
     """
 
@@ -64,20 +69,18 @@ class Operator:
         shape: tuple[int, int] | None = None,
         dtype: Any = None,
         adjoint: Callable[[Any], Any] | None = None,
+        like: Any = None,
         device: object = None,
         _is_temporary: bool = False,
     ) -> None:
         import numpy
 
         asked = _devices(device, CPU)[0]
-        terms = [Term(A, shape, dtype, adjoint, asked)]
+        terms = [Term(A, shape, dtype, adjoint, asked, like)]
         if B is not None:
-            like_a = getattr(terms[0].source.array, "dtype", None) if dtype is None else dtype
-            terms.append(Term(B, terms[0].shape, like_a, None, terms[0].source.device if device is None else asked))
+            terms.append(Term(B, terms[0].shape, dtype, None, asked, terms[0].source.array if like is None else like))
         names = [term.source.type_name for term in terms] + ["float64"] * (storage == "fp64")
-        names += (
-            [] if dtype is None else [str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype]
-        )
+        names += [] if dtype is None else [type_name_of(dtype)]
         self.shape, self.dtype = terms[0].shape, numpy.result_type(*names).name
         like = max((term.source for term in terms), key=lambda source: source.device)
         self._devices = _devices(device, like.device)
@@ -158,3 +161,13 @@ def as_operator(op: Any, *, is_temporary: bool = True, **options: Any) -> Operat
     if given := [name for name, value in options.items() if value is not None]:
         raise TypeError(f"give {given[0]}= to Operator")
     return op
+
+
+def companion(matrix: Any, op: Operator, like: Any = None) -> Operator | None:
+    """A second matrix of a call: square, in the type of `op` and on its device."""
+    if matrix is None or isinstance(matrix, Operator):
+        return matrix
+    like = op._like.array if like is None else like
+    return Operator(
+        matrix, shape=(op.shape[1], op.shape[1]), dtype=op.dtype, like=like, device=op.device, _is_temporary=True
+    )

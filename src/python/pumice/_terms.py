@@ -15,6 +15,12 @@ def cast(source: Source, type_name: str) -> Any:
     return source.array if source.type_name == type_name else source.expanded(type_name, tuple(source.array.shape))
 
 
+def type_name_of(dtype: Any) -> str:
+    import numpy
+
+    return str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else numpy.dtype(dtype).name
+
+
 def device_name(device: int) -> str:
     return "cpu" if device == CPU else f"cuda:{device - 1}"
 
@@ -39,11 +45,17 @@ class Term:
     """A matrix as given. `source` holds its values, or for a callable an empty array like those that it takes."""
 
     def __init__(
-        self, matrix: Any, shape: Any = None, dtype: Any = None, adjoint: Any = None, device: int = CPU
+        self,
+        matrix: Any,
+        shape: Any = None,
+        dtype: Any = None,
+        adjoint: Any = None,
+        device: int = CPU,
+        like: Any = None,
     ) -> None:
         self.indices: tuple[Any, ...] = ()
         if callable(matrix):
-            self._read_callable(matrix, shape, dtype, adjoint, device)
+            self._read_callable(matrix, shape, dtype, adjoint, device, like)
         elif hasattr(matrix, "tocsr"):
             self._read_sparse(matrix)
         elif str(getattr(matrix, "layout", "")).startswith("torch.sparse"):
@@ -74,14 +86,18 @@ class Term:
             self.layout, indices = CSR, (matrix.crow_indices(), matrix.col_indices())
         self.source, self.indices = source_of(matrix.values()), tuple(x.contiguous() for x in indices)
 
-    def _read_callable(self, function: Any, shape: Any, dtype: Any, adjoint: Any, device: int) -> None:
+    def _read_callable(self, function: Any, shape: Any, dtype: Any, adjoint: Any, device: int, like: Any) -> None:
         import numpy
 
         shape, dtype = getattr(function, "shape", shape), getattr(function, "dtype", dtype)
+        dtype = getattr(like, "dtype", None) if dtype is None else dtype
         if shape is None or dtype is None:
             raise TypeError("a callable needs shape= and dtype=")
         self._set_shape(shape)
-        if type(dtype).__module__ == "torch":
+        if like is not None and not hasattr(function, "matmat"):
+            model = source_of(like)
+            (like,) = model.finish([model.empty((0,), type_name_of(dtype))])
+        elif type(dtype).__module__ == "torch":
             like = sys.modules["torch"].empty(0, dtype=dtype, device=device_name(device))
         elif type(function).__module__.startswith("cupy") or (
             device != CPU and "cupy" in sys.modules and not hasattr(function, "matmat")

@@ -8,17 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from . import _native
-from ._operator import Operator, Storage, as_operator, checked, choice
+from ._operator import ConvergenceWarning, Operator, Storage, as_operator, checked, choice, companion
 
 # In the order of the C API.
 _SUMS = ("logdet", "trace", "traceinv", "schatten", "trexp", "trlinfrac", "eigencount", "density", "trace_function")
 _METHODS = ("auto", "slq", "hutchinson", "exact")
 _KINDS = ("auto", "ext", "eig", "spl", "mbf", "imbf", "rbf", "crf", "rpf")
-_OPERATOR_OPTIONS = ("device", "storage", "shape", "dtype", "adjoint")
-
-
-class ConvergenceWarning(RuntimeWarning):
-    """A result did not reach its tolerance."""
+_OPERATOR_OPTIONS = ("device", "storage", "shape", "dtype", "adjoint", "like")
 
 
 class Estimate(NamedTuple):
@@ -56,6 +52,7 @@ class Options(TypedDict, total=False):
     storage: Storage | None
     shape: tuple[int, int]
     dtype: Any
+    like: Any
     adjoint: Callable[[Any], Any]
 
 
@@ -106,8 +103,7 @@ def _estimate(
     import numpy
 
     op = _operator(op, options)
-    like_op = {"device": op.device, "dtype": op.dtype, "shape": (op.shape[1],) * 2}
-    weights = [w if w is None or isinstance(w, Operator) else as_operator(w, **like_op) for w in weights]
+    weights = [companion(w, op) for w in weights]
     t, points = _real_array(options.get("t", 0.0), "t"), _real_array(0 if points is None else points, "points")
     wanted = _sum_for_c(name, options, points=points.tobytes(), weights=weights, **more)
     rows = checked(_native.spectral_sum, *op._target(), wanted, _options_for_c(op, options), t.tobytes())

@@ -1,0 +1,15 @@
+// A caller's preconditioner, checked and ready to apply.
+#pragma once
+
+#include "ilu/ilu.h"
+#include "krylov/cg.h"
+
+typedef struct {
+    pumice_operator *inverse;
+    triangular_job triangles[2];
+    int sweeps; // 0 for substitution
+} prepared_preconditioner;
+
+// `k` refers to `prepared`, and has no function if there is nothing to apply.
+pumice_status prepare_preconditioner(workbench *bench, const pumice_preconditioner *given, const combination *m,
+                                     prepared_preconditioner *prepared, preconditioner *k);
