@@ -72,6 +72,7 @@ def solve_case(shape: str, type_name: str, device: str) -> Case:
         return linalg.gmres(a, b, M=m, rtol=TOLERANCE, restart=RESTART, maxiter=25)[0]
 
     def cusparse() -> Any:
+        """Its ILU(0) factors, in our solver and with our substitution."""
         ilu = solvers.spilu(a, fill_factor=1)
         factors = ilu.L, ilu.U
         return (pumice.cg if is_symmetric else pumice.gmres)(a, b, M=factors, sweeps="exact")[0]
@@ -116,6 +117,6 @@ def eigsh_case(shape: str, type_name: str, device: str) -> Case:
 
 SUITES = {
     "select": Suite(select_case, {"cuda": {str(2**26): 7}, "cpu": {str(2**26): 2}}),
-    "ilu": Suite(solve_case, {"cuda": {"wind1024": 2, "layers1024": 2}, "cpu": {"wind512": 2, "layers512": 2}}),
+    "ilu": Suite(solve_case, {"cuda": {"wind512": 2, "layers512": 2}, "cpu": {"wind512": 2, "layers512": 2}}),
     "eigsh": Suite(eigsh_case, {"cuda": {"64x32": 3, "64x256": 3}, "cpu": {"32x32": 2, "32x128": 2}}),
 }

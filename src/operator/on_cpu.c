@@ -9,23 +9,39 @@
 
 // Columns as real numbers: the operations other than the product itself treat the two parts of a complex number alike.
 #define RUN_WORDS (PARTS * width)
+#define QUADS ((RUN_WORDS + 3) / 4)
+#define MOST_QUADS (PARTS * WIDEST_RUN / 4)
 
-INLINE void multiply_row(const sparse_rows *a, int64_t row, const word *x, int64_t stride, int width, word *sum) {
-    word turned[PARTS * WIDEST_RUN] = {0}; // the imaginary parts of the entries, times x
-    for (int64_t e = a->starts[row]; e < a->starts[row + 1]; e++) {
+// A run of one column fills only a part of its quad.
+typedef word quad __attribute__((vector_size(4 * sizeof(word))));
+typedef quad stored_quad __attribute__((aligned(sizeof(word))));
+typedef double wide_quad __attribute__((vector_size(4 * sizeof(double))));
+
+#define QUAD_OF(run, q)                                                                                                \
+    (width > 1 ? ((const stored_quad *)(run))[q] : (quad){(run)[0], IS_COMPLEX ? (run)[1] : 0, 0, 0})
+
+INLINE void multiply_row(const sparse_rows *a, int64_t row, const word *x, int64_t stride, int width, quad *sum) {
+    int quads = QUADS, prefetched = width > 1 ? RUN_WORDS : 0;
+    quad turned[MOST_QUADS]; // the imaginary parts of the entries, times x
+    UNROLLED
+    for (int q = 0; q < quads; q++)
+        turned[q] = (quad){0};
+    for (int64_t e = a->starts[row], end = a->starts[row + 1]; e < end; e++) {
         const word *ahead = x + a->indices[MIN(e + PREFETCH_ENTRIES, a->entries - 1)] * stride;
-        for (int k = 0; width > 1 && k < RUN_WORDS; k += ARENA_ALIGNMENT / sizeof(word))
+        UNROLLED
+        for (int k = 0; k < prefetched; k += ARENA_ALIGNMENT / sizeof(word))
             __builtin_prefetch(ahead + k);
         cplx value = to_complex(value_at(a, e));
-        const word *gathered = x + a->indices[e] * stride;
-        _Pragma("GCC unroll 4") for (int k = 0; k < RUN_WORDS; k++) {
-            sum[k] += value.re * gathered[k];
-            if (IS_COMPLEX)
-                turned[k] += value.im * gathered[k];
+        UNROLLED
+        for (int q = 0; q < quads; q++) {
+            quad gathered = QUAD_OF(x + a->indices[e] * stride, q);
+            sum[q] += value.re * gathered, turned[q] += value.im * gathered;
         }
     }
-    for (int k = 0; IS_COMPLEX && k < RUN_WORDS; k += 2)
-        sum[k] -= turned[k + 1], sum[k + 1] += turned[k];
+    UNROLLED
+    for (int q = 0; q < quads; q++)
+        if (IS_COMPLEX)
+            sum[q] += (quad){-turned[q][1], turned[q][0], -turned[q][3], turned[q][2]};
 }
 
 INLINE word *run_at(const pumice_matrix *block, int64_t row, int64_t column) {
@@ -35,30 +51,40 @@ INLINE word *run_at(const pumice_matrix *block, int64_t row, int64_t column) {
 INLINE void sweep_run(const sweep_job *job, int64_t tile, int64_t column, int width, double *partial_sums) {
     static const word zeros[PARTS * WIDEST_RUN];
     const sweep *s = &job->s;
-    word gain[PARTS * WIDEST_RUN], of_other[PARTS * WIDEST_RUN], keep[PARTS * WIDEST_RUN], weight = (word)job->weight;
-    double dots[PARTS * WIDEST_RUN] = {0};
+    int quads = QUADS;
+    quad gain[MOST_QUADS] = {0}, of_other[MOST_QUADS] = {0}, keep[MOST_QUADS] = {0};
+    wide_quad dots[MOST_QUADS] = {0};
     for (int k = 0; k < RUN_WORDS; k++) {
         coefficients c = coefficients_at(job, column + k / PARTS);
-        gain[k] = c.gain, of_other[k] = c.of_other, keep[k] = c.keep;
+        gain[k / 4][k % 4] = c.gain, of_other[k / 4][k % 4] = c.of_other, keep[k / 4][k % 4] = c.keep;
     }
     bool has_other = reads_other(job), has_old = s->keep.times != 0;
     for (int64_t row = tile * TILE_ROWS; row < MIN((tile + 1) * TILE_ROWS, s->y.rows); row++) {
-        word sum[PARTS * WIDEST_RUN] = {0}, *y = run_at(&s->y, row, column);
+        quad sum[MOST_QUADS];
+        UNROLLED
+        for (int q = 0; q < quads; q++)
+            sum[q] = (quad){0};
         if (job->matrix.starts)
             multiply_row(&job->matrix, row, run_at(&s->x, 0, column), PARTS * s->x.row_stride, width, sum);
-        const word *addend = job->addend ? (const word *)job->addend + PARTS * (row * s->y.columns + column) : zeros;
-        const word *other = has_other ? run_at(&s->other, row, column) : zeros, *old = has_old ? y : zeros;
-        _Pragma("GCC unroll 4") for (int k = 0; k < RUN_WORDS; k++) sum[k] =
-            (weight * sum[k] + addend[k]) * gain[k] + old[k] * keep[k] + other[k] * of_other[k];
-        if (s->dot == DOT_WITH_OTHER)
-            _Pragma("GCC unroll 4") for (int k = 0; k < RUN_WORDS; k++) dots[k] += (double)sum[k] * other[k];
-        else
-            _Pragma("GCC unroll 4") for (int k = 0; k < RUN_WORDS; k++) dots[k] += (double)sum[k] * sum[k];
-        if (!s->discards)
-            memcpy(y, sum, RUN_WORDS * sizeof *sum);
+        word *y = run_at(&s->y, row, column), weight = (word)job->weight;
+        const word *addends = job->addend ? (const word *)job->addend + PARTS * (row * s->y.columns + column) : zeros;
+        const word *others = has_other ? run_at(&s->other, row, column) : zeros, *olds = has_old ? y : zeros;
+        bool stores = !s->discards, pairs = s->dot == DOT_WITH_OTHER;
+        UNROLLED
+        for (int q = 0; q < quads; q++) {
+            quad addend = QUAD_OF(addends, q), other = QUAD_OF(others, q), old = QUAD_OF(olds, q);
+            quad result = (weight * sum[q] + addend) * gain[q] + old * keep[q] + other * of_other[q];
+            if (!pairs)
+                other = result;
+            dots[q] += __builtin_convertvector(result, wide_quad) * __builtin_convertvector(other, wide_quad);
+            if (stores && width > 1)
+                ((stored_quad *)y)[q] = result;
+            else if (stores)
+                y[IS_COMPLEX] = result[IS_COMPLEX], y[0] = result[0];
+        }
     }
-    for (int k = 0; k < width; k++)
-        partial_sums[column + k] = IS_COMPLEX ? dots[2 * k] + dots[2 * k + 1] : dots[k];
+    for (int k = 0; k < RUN_WORDS; k += PARTS)
+        partial_sums[column + k / PARTS] = dots[k / 4][k % 4] + (IS_COMPLEX ? dots[k / 4][k % 4 + 1] : 0);
 }
 
 typedef struct {

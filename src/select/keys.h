@@ -17,6 +17,7 @@ typedef uint64_t key;
 
 #define SIGN_BIT ((key)1 << (REAL_BITS - 1))
 #define LAST_KEY (~(key)0)
+#define INFINITY_BITS (~SIGN_BIT >> FRACTION_BITS << FRACTION_BITS)
 #define DIGIT_BITS 11
 #define BINS (1 << DIGIT_BITS)
 
@@ -24,8 +25,9 @@ TEAM_INLINE key key_of(scalar x, bool magnitude) {
     word value = IS_COMPLEX ? MATH(hypot)(to_complex(x).re, to_complex(x).im) : real_part(x);
     key bits;
     memcpy(&bits, &value, sizeof bits);
-    bits = magnitude ? bits | SIGN_BIT : bits ^ (SIGN_BIT | (key)((word_bits)bits >> (REAL_BITS - 1)));
-    return value != value || (IS_COMPLEX && abs1(x) != abs1(x)) ? LAST_KEY : bits;
+    bool is_nan = (bits & ~SIGN_BIT) > INFINITY_BITS || (IS_COMPLEX && abs1(x) != abs1(x));
+    bits &= magnitude ? ~SIGN_BIT : LAST_KEY;
+    return (bits ^ (SIGN_BIT | (key)((word_bits)bits >> (REAL_BITS - 1)))) | -(key)is_nan;
 }
 
 TEAM_INLINE word value_of(key k) {
