@@ -51,7 +51,7 @@ TEAM_INLINE void lower_to(int32_t *least, int32_t value) { atomicMin(least, valu
 #define for_each(ctx, count, cost, body, arguments)                                                                    \
     __extension__({                                                                                                    \
         int64_t each_count = ((void)(ctx), (count));                                                                   \
-        int each_threads = threads_for_work(each_count, (double)(cost));                                               \
+        int each_threads = threads_for_work(each_count, (int64_t)(cost));                                              \
         _Pragma("omp parallel for num_threads(each_threads) schedule(dynamic, 1 + each_count / each_threads / 16)")    \
         for (int64_t each_item = 0; each_item < each_count; each_item++)                                               \
             body(&(arguments), each_item);                                                                             \
@@ -62,8 +62,8 @@ TEAM_INLINE void lower_to(int32_t *least, int32_t value) { atomicMin(least, valu
 // Waking a thread costs about as much as this many operations.
 #define WORK_PER_THREAD 32768
 
-static inline int threads_for_work(int64_t items, double cost) {
-    return threads_for((int64_t)MIN((double)items, (double)items * cost / WORK_PER_THREAD));
+static inline int threads_for_work(int64_t items, int64_t cost) {
+    return threads_for((int64_t)MIN((double)items, (double)items * (double)cost / WORK_PER_THREAD));
 }
 
 INLINE int32_t fetch_and_add(int32_t *counter, int32_t amount) {
