@@ -92,6 +92,7 @@ def test_auto_chooses_by_size_and_dominance(device):
     with pumice.tuning(**EVERY_SIZE):
         assert refined(a, b, device=device).precision == "fp32"
         assert refined(a + 30 * np.eye(N), b, device=device).precision == used("fp16", device, np.float64)
+        assert refined(a + 30 * np.eye(N)[::-1], b, device=device).precision == used("fp16", device, np.float64)
         assert refined(a, gaussian(np.float64, N, 9), device=device).precision == "full"
         hard = refined(conditioned(np.float64, N, 1e13), b, device=device)
         assert (hard.precision, hard.fell_back) == ("full", True)
@@ -126,3 +127,12 @@ def test_factors_that_broke_down_still_solve(device):
     x, info = pumice.lu_solve(factors, a[:, 1], return_info=True, device=device)
     assert list(x) == [0, 1]
     assert (info.precision, info.fell_back) == ("full", True)
+
+
+@pytest.mark.gpu
+def test_a_dominant_matrix_of_several_blocks(dtype):
+    a = gaussian(dtype, 150, 150) + 60 * np.eye(150, dtype=dtype)
+    with pumice.tuning(**EVERY_SIZE, factor_base=128):
+        info = refined(a, gaussian(dtype, 150, 1, seed=1), device="cuda")
+    assert (info.precision, info.fell_back) == ("fp16", False)
+    assert info.iterations <= 4

@@ -39,54 +39,72 @@ static void find_band(const entry_source *from, int64_t item, band *b) {
     find_lines(&from->rows, b->member, b->first, b->count, b->rows);
 }
 
-// Maps the band, or with `totals` measures it. The pass is a copy, so that stores cannot alias it.
-INLINE void run_band(entry_pass p, pumice_type type, pumice_type to_type, const band *b, row_totals *totals) {
+INLINE bool map_tile(entry_pass p, pumice_type type, pumice_type to_type, const band *b, int64_t left) {
     source_line columns[BAND];
-    for (int64_t first = 0; first < p.from.a.columns; first += BAND) {
-        int count = (int)MIN(BAND, p.from.a.columns - first);
-        find_lines(&p.from.columns, b->member, first, count, columns);
-        for (int i = 0; i < b->count; i++) {
-            source_line row = b->rows[i];
-            row_totals sums = {0};
-            for (int j = 0; j < count; j++) {
-                cplx x = fetch_entry(&p.from, type, b->member, row.index, columns[j].index);
-                x = finish_entry(&p.from, type, b->member, x, row.exponent + columns[j].exponent);
-                if (totals)
-                    count_entry(&sums, type, x, p.sizes != NULL);
-                else
-                    put_entry(&p, to_type, b->member, b->first + i, first + j, x);
-            }
-            if (totals)
-                totals[i] = combine_totals(totals[i], sums);
+    int count = (int)MIN(BAND, p.from.a.columns - left);
+    bool is_all_finite = true;
+    find_lines(&p.from.columns, b->member, left, count, columns);
+    for (int i = 0; i < b->count; i++) {
+        source_line row = b->rows[i];
+        for (int j = 0; j < count; j++) {
+            cplx x = fetch_entry(&p.from, type, b->member, row.index,
+                                 p.from.columns.order.data ? columns[j].index : left + j);
+            is_all_finite &= is_finite_entry(type, x);
+            put_entry(&p, to_type, b->member, b->first + i, left + j,
+                      finish_entry(&p.from, type, x, row.exponent + columns[j].exponent));
         }
     }
+    return is_all_finite;
 }
 
+// Large solves spend their time in the tiles of a real matrix, so those have loops of their own.
 static void map_band(int64_t item, int thread, void *argument) {
     (void)thread;
     const entry_pass *p = argument;
+    pumice_type from = p->from.a.type, to = p->to.type;
     band b;
     find_band(&p->from, item, &b);
-    if (p->from.a.type == PUMICE_FLOAT64)
-        run_band(*p, PUMICE_FLOAT64, p->to.type, &b, NULL);
-    else if (p->from.a.type == PUMICE_FLOAT32)
-        run_band(*p, PUMICE_FLOAT32, p->to.type, &b, NULL);
-    else
-        run_band(*p, p->from.a.type, p->to.type, &b, NULL);
+    for (int64_t left = 0; left < p->from.a.columns; left += BAND) {
+        bool is_stored_tile = kind_of_tile(&p->from, b.first, left, BAND) == STORED_TILE, is_all_finite;
+        if (is_stored_tile && from == PUMICE_FLOAT64 && to == PUMICE_FLOAT32)
+            is_all_finite = map_tile(pass_for_tile(*p, STORED_TILE), PUMICE_FLOAT64, PUMICE_FLOAT32, &b, left);
+        else if (is_stored_tile && from == PUMICE_FLOAT64 && to == PUMICE_FLOAT64)
+            is_all_finite = map_tile(pass_for_tile(*p, STORED_TILE), PUMICE_FLOAT64, PUMICE_FLOAT64, &b, left);
+        else if (is_stored_tile && from == PUMICE_FLOAT32)
+            is_all_finite = map_tile(pass_for_tile(*p, STORED_TILE), PUMICE_FLOAT32, to, &b, left);
+        else
+            is_all_finite = map_tile(*p, from, to, &b, left);
+        note_finiteness(&p->from, b.member, is_all_finite);
+    }
+}
+
+// Rows that lie along memory are read whole.
+INLINE void measure_band_of_type(const entry_pass *p, pumice_type type, const band *b) {
+    row_totals totals[BAND] = {0};
+    int n = (int)p->from.a.columns;
+    int span = llabs(p->from.a.column_stride) == 1 && p->from.part != MIRRORED_HALF ? n : BAND;
+    for (int left = 0; left < n; left += span) {
+        for (int i = 0; i < b->count; i++) {
+            row_totals sums = totals[i];
+            count_columns(&sums, p, type, b->member, (int)b->rows[i].index, left, MIN(n, left + span), 0, 1);
+            totals[i] = sums;
+        }
+    }
+    for (int i = 0; i < b->count; i++)
+        put_totals(p, b->member, b->first + i, b->rows[i].exponent, totals[i]);
 }
 
 static void measure_band(int64_t item, int thread, void *argument) {
     (void)thread;
     const entry_pass *p = argument;
     band b;
-    row_totals totals[BAND] = {0};
     find_band(&p->from, item, &b);
     if (p->from.a.type == PUMICE_FLOAT64)
-        run_band(*p, PUMICE_FLOAT64, PUMICE_INT32, &b, totals);
+        measure_band_of_type(p, PUMICE_FLOAT64, &b);
+    else if (p->from.a.type == PUMICE_FLOAT32)
+        measure_band_of_type(p, PUMICE_FLOAT32, &b);
     else
-        run_band(*p, p->from.a.type, PUMICE_INT32, &b, totals);
-    for (int i = 0; i < b.count; i++)
-        put_totals(p, b.member, b.first + i, totals[i]);
+        measure_band_of_type(p, p->from.a.type, &b);
 }
 
 static pumice_status run_bands(entry_pass *pass, void (*body)(int64_t, int, void *)) {

@@ -45,8 +45,8 @@ typedef struct {
     float others;   // the sum of the squared moduli over the largest one, less 1; NaN at extreme scales
 } row_size;
 
-// Both outputs are optional, and gapless with one element for each row of each member. The exponents may be int32
-// views of any layout.
+// Of a floating type and at most 2^30 rows and columns. Both outputs are optional: the exponents are an int32 view of
+// one column, and the sizes are gapless.
 pumice_status measure_rows(pumice_context *ctx, const entry_source *from, pumice_matrix exponents, row_size *sizes);
 
 typedef struct {

@@ -39,8 +39,8 @@ static const struct {
     [QR_GPU_TEAM_MAX_WORK] = {"qr_gpu_team_max_work", ALL(250000)},
     // From these orders "auto" factors in FP32, and a matrix with a dominant entry in each row in FP16.
     [SOLVE_CPU_FP32_MIN_N] = {"solve_cpu_fp32_min_n", ALL(1000)},
-    [SOLVE_GPU_FP32_MIN_N] = {"solve_gpu_fp32_min_n", ALL(12000)},
-    [SOLVE_GPU_FP16_MIN_N] = {"solve_gpu_fp16_min_n", ALL(6000)},
+    [SOLVE_GPU_FP32_MIN_N] = {"solve_gpu_fp32_min_n", ALL(7000)},
+    [SOLVE_GPU_FP16_MIN_N] = {"solve_gpu_fp16_min_n", ALL(4000)},
     // From this order the host waits to see whether elimination grew, since one block would take too long to repair it.
     [SOLVE_WAITS_MIN_N] = {"solve_waits_min_n", ALL(1025)},
     // Batched products up to this size are ours; the library's above.

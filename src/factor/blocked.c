@@ -30,10 +30,9 @@ pumice_status library_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix tau
     return lapack_qr(ctx, a, tau, forms_q);
 }
 
-// cuBLAS takes one vector through a whole triangle in one launch.
 pumice_status substitute(pumice_context *ctx, triangle t, pumice_matrix b) {
 #ifdef HAS_GPU
-    if (b.location != PUMICE_CPU && !is_empty(b) && (b.batch > 1 || b.columns > 1 || b.row_stride != 1))
+    if (b.location != PUMICE_CPU && !is_empty(b))
         return substitute_on_gpu(ctx, t, b, false);
 #endif
     return triangular_solve(ctx, ON_LEFT, t, b);

@@ -11,7 +11,8 @@ BEGIN_C
 pumice_status factor_definite(pumice_context *ctx, pumice_matrix a, pumice_precision precision);
 
 // P a = L U, for `a` in the layout that is_factor_layout() wants. The rows of `order` are exchanged with those of `a`,
-// and `exchanges`, if set, counts that for each member. A zero pivot is passed over. The precision is as above.
+// and `exchanges`, if set, counts that for each member. A zero pivot is passed over. The precision is as above;
+// below full, the GPU does without pivoting if there is no `order`.
 pumice_status factor_general(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges,
                              pumice_precision precision);
 

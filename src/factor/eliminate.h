@@ -9,6 +9,7 @@
 typedef struct {
     square a;
     int rows, order, columns; // A is rows x order, and B the rest of the columns
+    bool in_registers; // the team is a warp, and may eliminate there
 } augmented;
 
 // Loads are issued this many at a time, so that their latencies overlap.
@@ -48,18 +49,18 @@ TEAM_INLINE integer find_pivot(team t, augmented w, int k) {
     return -team_max_integer(t, choose_integer(best == team_max(t, best), -row, integer_of(1 - w.rows)));
 }
 
-// From column k on.
+// From column k on. Lanes try each of their pivots, or each row if those are fewer, so that no branch depends on data.
 TEAM_INLINE void exchange_rows(team t, augmented w, int k, integer pivot) {
-    for (int lane = 0; lane < LANES; lane++) {
-        int i = (int)LANE(pivot, lane);
-        if (i == k)
-            continue;
+    int below = w.rows - k - 1;
+    for (int turn = 0; turn < MIN(LANES, below); turn++) {
+        int i = LANES > 1 && below <= LANES ? k + 1 + turn : (int)LANE(pivot, turn);
         flag is_chosen = pivot == i;
+        scalar *upper = at(w.a, k, 0), *lower = at(w.a, i, 0);
         NOT_UNROLLED
         for (int j = k + t.rank; j < w.columns; j += t.size) {
-            scalar upper = *at(w.a, k, j), lower = *at(w.a, i, j);
-            *at(w.a, k, j) = choose_scalar(is_chosen, lower, upper);
-            *at(w.a, i, j) = choose_scalar(is_chosen, upper, lower);
+            scalar x = upper[j * w.a.column_stride], y = lower[j * w.a.column_stride];
+            upper[j * w.a.column_stride] = choose_scalar(is_chosen, y, x);
+            lower[j * w.a.column_stride] = choose_scalar(is_chosen, x, y);
         }
         pivot = choose_integer(is_chosen, integer_of(k), pivot);
     }

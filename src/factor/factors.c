@@ -47,6 +47,7 @@ pumice_status survey(pumice_context *ctx, pumice_matrix a, blas_half half, const
     entry_source given = {a, f->is_definite ? MIRRORED_HALF : WHOLE_MATRIX, half};
     if (!f->is_definite)
         return measure_rows(ctx, &given, pivot_column(f, ROW_EXPONENTS), f->sizes_of_a);
+    given.rows.exponents = given.columns.exponents = pivot_column(f, ROW_EXPONENTS);
     return f->sizes_of_a ? measure_rows(ctx, &given, pumice_none(), f->sizes_of_a) : PUMICE_OK;
 }
 
@@ -77,7 +78,10 @@ pumice_status compute_factors(pumice_context *ctx, pumice_matrix a, blas_half ha
         return review(ctx,
                       &(review_job){FIND_FAILING_MINOR, statuses, f->triangles, a, .exponents = scaled.rows.exponents});
     }
-    TRY(factor_general(ctx, f->triangles, pivot_column(f, ROW_ORDER), f->exchanges, f->precision));
+    if (f->sizes_of_a)
+        TRY(measure_rows(ctx, &(entry_source){f->triangles}, pumice_none(), f->sizes_of_a));
+    TRY(factor_general(ctx, f->triangles, f->skips_pivoting ? pumice_none() : pivot_column(f, ROW_ORDER), f->exchanges,
+                       f->precision));
     entry_source u = {f->triangles, ONE_HALF, UPPER_HALF};
     if (a.location == PUMICE_CPU) // only the largest of all matters, so the lines are read as they lie
         u = transposed_source(u);

@@ -14,11 +14,12 @@ enum { ROW_ORDER, ROW_EXPONENTS, COLUMN_EXPONENTS, PIVOT_COLUMNS };
 typedef struct {
     pumice_matrix triangles, pivots;
     pumice_precision precision;
-    bool is_definite;
+    bool is_definite, skips_pivoting;
     pumice_matrix column_order; // if set, the columns of A are taken in this order
     // These are optional, but the first is needed to notice growth.
-    row_size *sizes_of_u, *sizes_of_a;
-    int32_t *exchanges; // of rows, in each member
+    row_size *sizes_of_u;
+    row_size *sizes_of_a; // of its rows: as the survey sees them, and then scaled
+    int32_t *exchanges;   // of rows, in each member
 } factors;
 
 static inline pumice_matrix pivot_column(const factors *f, int which) {

@@ -5,14 +5,14 @@
 
 BEGIN_C
 
-// As many entries as a thread can keep in registers, twice over.
-#define TILE_OF(type) ((type) == PUMICE_COMPLEX128 ? 16 : 32)
-#define SUBSTITUTION_TILES 4
-#define CHOLESKY_ORDER 128
+// What fits in registers: the columns of a leaf of LU, and the order of a block for each of the other kernels.
+#define LEAF_WIDTH(type) ((type) == PUMICE_COMPLEX128 ? 16 : 32)
+#define SUBSTITUTION_ORDER(type) ((type) == PUMICE_COMPLEX128 ? 64 : 128)
+#define DIAGONAL_ORDER 128
 
-// The lower half of `a`, of at most CHOLESKY_ORDER rows, becomes its factor. A pivot that is not positive gives NaN.
-typedef pumice_status cholesky_kernel(pumice_context *ctx, pumice_matrix a);
-// b = t⁻¹ b, for at most SUBSTITUTION_TILES tiles of rows, in any layouts.
+// `a` becomes L U without pivoting, or its lower half Cholesky's L, with NaN for a pivot that is not positive.
+typedef pumice_status diagonal_kernel(pumice_context *ctx, pumice_matrix a, bool is_hermitian);
+// b = t⁻¹ b, in any layouts. Above SUBSTITUTION_ORDER rows, each column of b reads the triangle anew.
 typedef pumice_status substitution_kernel(pumice_context *ctx, triangle t, pumice_matrix b);
 
 // Within a leaf, row i comes from row source[i], and what was there goes to target[i] unless that is negative.
@@ -21,7 +21,7 @@ typedef struct {
 } row_moves;
 
 // The 32-bit words of a candidate pivot row.
-#define MAIL_WORDS(type) ((type) == PUMICE_FLOAT32 ? 36 : 68)
+#define MAIL_WORDS(type) ((type) == PUMICE_FLOAT32 ? 40 : (type) == PUMICE_COMPLEX128 ? 80 : 72)
 
 // Eliminates some columns from `first` on, exchanges the rows in all of `a` and in `order`, and finds the rows of U up
 // to the end of the panel. `width` is set to the number of columns taken.
@@ -37,8 +37,8 @@ typedef struct {
 typedef pumice_status leaf_kernels(pumice_context *ctx, lu_leaf *leaf);
 
 leaf_kernels FOR_EACH_TYPE(factor_leaf);
-cholesky_kernel FOR_EACH_TYPE(factor_diagonal_block);
-substitution_kernel FOR_EACH_TYPE(substitute_in_block);
+diagonal_kernel FOR_EACH_TYPE(factor_diagonal_block);
+substitution_kernel FOR_EACH_TYPE(substitute_in_one_launch);
 
 // Operands of a product in FP16 or BF16. Each entry becomes one number, or the three that make the leading terms of
 // (a_high + a_low)(b_high + b_low); a complex product becomes a real one of twice the width and depth.

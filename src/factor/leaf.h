@@ -6,7 +6,18 @@
 // blocks.
 #pragma once
 
-#include "factor/tiles.h"
+#include "backend/cuda/launch.h"
+#include "core/team.h"
+#include "factor/divide.h"
+#include "factor/kernels.h"
+
+constexpr int TILE = LEAF_WIDTH(SCALAR_TYPE);
+
+// What one instruction moves.
+constexpr int PER_PACKET = 16 / sizeof(scalar);
+typedef struct alignas(16) {
+    scalar of[PER_PACKET];
+} packet;
 
 #define MOST_LEAF_THREADS 256
 #define MOST_LEAF_WARPS (MOST_LEAF_THREADS / WARP_WIDTH)
@@ -24,79 +35,106 @@ typedef struct {
 // A row that stands for election.
 typedef struct alignas(16) {
     int key, position;
+    divisor pivot;
+} heading;
+
+typedef struct {
+    heading head;
     packet row[TILE / PER_PACKET];
 } candidate;
 
+constexpr int HEADING_PACKETS = sizeof(heading) / sizeof(packet);
 static_assert(sizeof(candidate) == MAIL_WORDS(SCALAR_TYPE) * sizeof(int), "a letter holds one candidate");
 
-// Steps alternate between two sets, so a warp or a block may be one step ahead of the others.
+// Steps alternate between two sets of the blocks' candidates, since a block may be one step ahead of the others.
 typedef struct {
-    candidate of_warps[2][MOST_LEAF_WARPS], of_blocks[2][MOST_CLUSTER_BLOCKS];
+    alignas(16) int of_warps[MOST_LEAF_WARPS];
+    candidate own, of_blocks[2][MOST_CLUSTER_BLOCKS];
     uint64_t arrivals[TILE];
 } ballot_boxes;
 
 template <int WIDTH> constexpr int PHASE_STEPS = MAX(WIDTH / PHASES, PER_PACKET);
 
-// The leading bits of |x|, which are zero only for zero. Entries that agree in them are equally good pivots.
-TEAM_INLINE int magnitude_key(scalar x) {
-    real size = abs1(x);
-    word_bits bits;
-    memcpy(&bits, &size, sizeof bits);
-    return ((int)(bits >> (REAL_BITS - 32)) | (REAL_BITS > 32 && (int)bits != 0)) & INT32_MAX;
+// A key is the leading bits of a modulus, which are zero only for zero, and below them the thread and the block,
+// counted down so that the first wins a tie. Entries within 0.4% of each other may tie.
+#define THREAD_BITS 8
+#define VOTER_BITS 12
+
+TEAM_INLINE int magnitude_of(scalar x) {
+    real size = IS_COMPLEX ? abs1(x) : real_part(x);
+    uint32_t words[REAL_BITS / 32];
+    memcpy(words, &size, sizeof size);
+    uint32_t leading = words[REAL_BITS / 32 - 1] & INT32_MAX;
+    return (int)MAX(leading >> VOTER_BITS, (uint32_t)((leading | (REAL_BITS > 32 ? words[0] : 0)) != 0));
 }
 
-// The first lane with the largest key.
-TEAM_INLINE int leading_lane(int key) {
-    return __ffs(__ballot_sync(WHOLE_WARP, key == __reduce_max_sync(WHOLE_WARP, key))) - 1;
-}
-
-TEAM_INLINE const candidate *best_of(const candidate *candidates, int count) {
-    int lane = threadIdx.x % WARP_WIDTH;
-    return candidates + leading_lane(lane < count ? candidates[lane].key : INT32_MIN);
-}
+// What does not change from step to step. The compiler would find it anew at each, were it not told it by a shuffle.
+typedef struct {
+    int thread, rank, voter;
+} place_in_leaf;
 
 template <int WIDTH, int ROWS> struct held_rows {
     scalar a[ROWS][WIDTH];
     int position[ROWS]; // below the step once the row has been a pivot, and negative past the matrix
+    int key, best;      // of this thread's candidate: the row as a bit, since an index would send the rows to memory
+    divisor pivot;      // found ahead, in case it wins
 };
 
-template <int LIVE, int WIDTH, int ROWS>
-TEAM_INLINE void nominate(const held_rows<WIDTH, ROWS> &rows, int step, candidate *place) {
-    int key = -1, best = 0;
+// Returns the warp's largest key.
+template <int WIDTH, int ROWS> TEAM_INLINE int nominate(held_rows<WIDTH, ROWS> &rows, int step, place_in_leaf me) {
+    int magnitude = -1;
+    scalar entry = rows.a[0][0];
     UNROLLED
     for (int r = 0; r < ROWS; r++) {
-        int own = rows.position[r] >= step ? magnitude_key(rows.a[r][0]) : -1;
-        best = own > key ? r : best;
-        key = MAX(own, key);
+        int own = rows.position[r] >= step ? magnitude_of(rows.a[r][0]) : -1;
+        rows.best = r == 0 || own > magnitude ? 1 << r : rows.best;
+        entry = choose_scalar(own > magnitude, rows.a[r][0], entry);
+        magnitude = MAX(own, magnitude);
     }
-    bool leads = leading_lane(key) == (int)threadIdx.x % WARP_WIDTH;
+    rows.key = magnitude * (1 << VOTER_BITS) + me.voter;
+    int largest = __reduce_max_sync(WHOLE_WARP, rows.key);
+    rows.pivot = divisor_of(entry);
+    return largest;
+}
+
+template <int LIVE, int WIDTH, int ROWS>
+TEAM_INLINE void elect_in_block(const held_rows<WIDTH, ROWS> &rows, ballot_boxes *boxes) {
+    __syncthreads();
+    int largest = INT32_MIN;
+    UNROLLED
+    for (int warp = 0; warp < MOST_LEAF_WARPS; warp++)
+        largest = MAX(largest, boxes->of_warps[warp]);
     UNROLLED
     for (int r = 0; r < ROWS; r++) {
-        if (!leads || best != r)
+        if (rows.key != largest || !(rows.best & 1 << r))
             continue;
-        place->key = key;
-        place->position = rows.position[r];
+        boxes->own.head = {rows.key, rows.position[r], rows.pivot};
         UNROLLED
         for (int p = 0; p < LIVE / PER_PACKET; p++) {
             packet entries;
             UNROLLED
             for (int e = 0; e < PER_PACKET; e++)
                 entries.of[e] = rows.a[r][p * PER_PACKET + e];
-            place->row[p] = entries;
+            boxes->own.row[p] = entries;
         }
     }
+    __syncthreads();
 }
 
-// Each block writes its candidate into the shared memory of all.
+// Each block writes its candidate into the shared memory of all, a warp to a block.
 template <int PACKETS>
-TEAM_INLINE const candidate *elect_in_cluster(const candidate *own, int blocks, int step, ballot_boxes *boxes) {
+TEAM_INLINE const candidate *elect_in_cluster(int blocks, int step, place_in_leaf me, ballot_boxes *boxes) {
     candidate *box = boxes->of_blocks[step % 2];
-    packet *place = (packet *)&box[blockIdx.x % blocks];
-    NOT_UNROLLED
-    for (int e = threadIdx.x; e < blocks * PACKETS; e += blockDim.x)
-        send_to_block(place + e % PACKETS, (const packet *)own + e % PACKETS, &boxes->arrivals[step], e / PACKETS);
+    unsigned lane = (unsigned)me.thread % WARP_WIDTH;
+    if (lane < PACKETS) {
+        packet contents = ((const packet *)&boxes->own)[lane];
+        NOT_UNROLLED
+        for (int block = (unsigned)me.thread / WARP_WIDTH; block < blocks; block += blockDim.x / WARP_WIDTH)
+            send_to_block((packet *)&box[me.rank] + lane, contents, &boxes->arrivals[step], block);
+    }
     await_arrivals(&boxes->arrivals[step]);
-    return best_of(box, blocks);
+    int largest = __reduce_max_sync(WHOLE_WARP, (int)lane < blocks ? box[lane].head.key : INT32_MIN);
+    return box + (~largest >> THREAD_BITS & (MOST_CLUSTER_BLOCKS - 1));
 }
 
 // Each word of a letter carries the step's stamp, so that it needs no flag and no fence.
@@ -109,23 +147,27 @@ TEAM_INLINE int read_mail(const uint64_t *word_of_letter, uint32_t stamp) {
 
 // Each block posts its candidate in global memory, reads all the keys, and then the winner's row.
 template <int PACKETS>
-TEAM_INLINE const candidate *elect_by_mail(const candidate *own, const leaf_arguments &p, int step,
-                                           ballot_boxes *boxes) {
+TEAM_INLINE const candidate *elect_by_mail(const leaf_arguments &p, int step, place_in_leaf me, ballot_boxes *boxes) {
     constexpr int WORDS = PACKETS * sizeof(packet) / sizeof(int), LETTER = MAIL_WORDS(SCALAR_TYPE);
     uint32_t stamp = p.leaf.stamp + step;
-    int rank = blockIdx.x % p.blocks, lane = threadIdx.x % WARP_WIDTH;
-    uint64_t *letters = p.leaf.mailbox + (step % 2 * gridDim.x + blockIdx.x - rank) * LETTER;
-    if ((int)threadIdx.x - lane < WORDS) {
-        for (int w = threadIdx.x; w < WORDS; w += blockDim.x)
-            store_relaxed(letters + rank * LETTER + w, (uint64_t)stamp << 32 | ((const uint32_t *)own)[w]);
-        int key = INT32_MIN, sender = 0;
-        for (int block = lane; block < p.blocks; block += WARP_WIDTH) {
-            int posted = read_mail(letters + block * LETTER, stamp);
-            sender = posted > key ? block : sender;
+    int lane = (unsigned)me.thread % WARP_WIDTH;
+    uint64_t *letters = p.leaf.mailbox + (step % 2 * gridDim.x + blockIdx.x - me.rank) * LETTER;
+    if (me.thread - lane < WORDS) {
+        NOT_UNROLLED
+        for (int w = me.thread; w < WORDS; w += blockDim.x) {
+            uint32_t contents;
+            memcpy(&contents, (const uint32_t *)&boxes->own + w, sizeof contents);
+            store_relaxed(letters + me.rank * LETTER + w, (uint64_t)stamp << 32 | contents);
+        }
+        int key = INT32_MIN;
+        NOT_UNROLLED
+        for (int block = lane; block < p.blocks; block += WARP_WIDTH) { // the block takes the voter's place
+            int posted = (read_mail(letters + block * LETTER, stamp) | ((1 << VOTER_BITS) - 1)) - block;
             key = MAX(posted, key);
         }
-        sender = -__reduce_max_sync(WHOLE_WARP, key == __reduce_max_sync(WHOLE_WARP, key) ? -sender : INT32_MIN);
-        for (int w = threadIdx.x; w < WORDS; w += blockDim.x) {
+        int sender = ~__reduce_max_sync(WHOLE_WARP, key) & ((1 << VOTER_BITS) - 1);
+        NOT_UNROLLED
+        for (int w = me.thread; w < WORDS; w += blockDim.x) {
             int contents = read_mail(letters + sender * LETTER + w, stamp);
             memcpy((int *)boxes->of_blocks + w, &contents, sizeof contents);
         }
@@ -134,51 +176,62 @@ TEAM_INLINE const candidate *elect_by_mail(const candidate *own, const leaf_argu
     return boxes->of_blocks[0];
 }
 
-// Leaves column `step` of L and U in `finished`, whose rows are WIDTH + 1 apart.
+template <int FIRST, int END, int WIDTH, int ROWS>
+TEAM_INLINE void shift_and_update(held_rows<WIDTH, ROWS> &rows, const scalar multiples[ROWS], const packet *u) {
+    UNROLLED
+    for (int k = FIRST; k < END; k++) {
+        UNROLLED
+        for (int r = 0; r < ROWS; r++)
+            rows.a[r][k - 1] = subtract_product(rows.a[r][k], multiples[r], u[k / PER_PACKET].of[k % PER_PACKET]);
+    }
+}
+
+// Leaves column `step` of L and U in `finished`, whose rows are WIDTH + 1 apart. The next column is updated first, so
+// that its nomination overlaps the rest.
 template <int LIVE, int WIDTH, int ROWS>
-TEAM_INLINE void eliminate_column(held_rows<WIDTH, ROWS> &rows, const candidate *pivot, int step, scalar *finished) {
-    divisor d = divisor_of(pivot->row[0].of[0]);
-    int vacated = pivot->position;
+TEAM_INLINE int eliminate_column(held_rows<WIDTH, ROWS> &rows, const candidate *winner, int step, place_in_leaf me,
+                                 scalar *finished) {
+    heading head = winner->head;
+    packet u[LIVE / PER_PACKET];
+    UNROLLED
+    for (int p = 0; p < LIVE / PER_PACKET; p++)
+        u[p] = winner->row[p];
     scalar multiples[ROWS];
     UNROLLED
     for (int r = 0; r < ROWS; r++) {
         int position = rows.position[r];
-        rows.position[r] = position = position == vacated ? step : position == step ? vacated : position;
-        multiples[r] = zero_unless(position > step, divide(rows.a[r][0], d));
-        finished[r * WARP_WIDTH * (WIDTH + 1) + step] = position > step ? multiples[r] : rows.a[r][0];
+        rows.position[r] = position = position == head.position ? step : position == step ? head.position : position;
+        multiples[r] = zero_unless(position > step, divide(rows.a[r][0], head.pivot));
+        finished[r * WARP_WIDTH * (WIDTH + 1) + step] = choose_scalar(position > step, multiples[r], rows.a[r][0]);
     }
-    UNROLLED
-    for (int p = 0; p < LIVE / PER_PACKET; p++) {
-        packet u = pivot->row[p];
-        UNROLLED
-        for (int k = MAX(p * PER_PACKET, 1); k < (p + 1) * PER_PACKET; k++) {
-            UNROLLED
-            for (int r = 0; r < ROWS; r++)
-                rows.a[r][k - 1] = subtract_product(rows.a[r][k], multiples[r], u.of[k % PER_PACKET]);
-        }
-    }
+    shift_and_update<1, MIN(2, LIVE)>(rows, multiples, u);
+    int largest = nominate(rows, step + 1, me);
+    shift_and_update<2, LIVE>(rows, multiples, u);
+    return largest;
+}
+
+TEAM_INLINE void post_key(int key, place_in_leaf me, ballot_boxes *boxes) {
+    if ((unsigned)me.thread % WARP_WIDTH == 0)
+        boxes->of_warps[(unsigned)me.thread / WARP_WIDTH] = key;
 }
 
 // The steps at which rows have at most LIVE entries left. Returns the number of exchanges.
 template <int LIVE, int WIDTH, int ROWS>
-TEAM_INLINE int run_phases(held_rows<WIDTH, ROWS> &rows, const leaf_arguments &p, ballot_boxes *boxes,
+TEAM_INLINE int run_phases(held_rows<WIDTH, ROWS> &rows, const leaf_arguments &p, place_in_leaf me, ballot_boxes *boxes,
                            scalar *finished) {
-    constexpr int PACKETS = 1 + LIVE / PER_PACKET, NEXT = LIVE - PHASE_STEPS<WIDTH>;
+    constexpr int PACKETS = HEADING_PACKETS + LIVE / PER_PACKET, NEXT = LIVE - PHASE_STEPS<WIDTH>;
     int exchanges = 0;
     NOT_UNROLLED
     for (int step = WIDTH - LIVE; step < MIN(WIDTH - NEXT, p.leaf.width); step++) {
-        nominate<LIVE>(rows, step, &boxes->of_warps[step % 2][threadIdx.x / WARP_WIDTH]);
-        __syncthreads();
-        const candidate *pivot = best_of(boxes->of_warps[step % 2], blockDim.x / WARP_WIDTH);
-        if (p.by_mail)
-            pivot = elect_by_mail<PACKETS>(pivot, p, step, boxes);
-        else if (p.blocks > 1)
-            pivot = elect_in_cluster<PACKETS>(pivot, p.blocks, step, boxes);
-        exchanges += pivot->position != step;
-        eliminate_column<LIVE>(rows, pivot, step, finished);
+        elect_in_block<LIVE>(rows, boxes);
+        const candidate *winner = p.by_mail      ? elect_by_mail<PACKETS>(p, step, me, boxes)
+                                  : p.blocks > 1 ? elect_in_cluster<PACKETS>(p.blocks, step, me, boxes)
+                                                 : &boxes->own;
+        exchanges += winner->head.position != step;
+        post_key(eliminate_column<LIVE>(rows, winner, step, me, finished), me, boxes);
     }
     if constexpr (NEXT > 0)
-        exchanges += run_phases<NEXT>(rows, p, boxes, finished);
+        exchanges += run_phases<NEXT>(rows, p, me, boxes, finished);
     return exchanges;
 }
 
@@ -235,9 +288,11 @@ TEAM_INLINE void store_rows(const held_rows<WIDTH, ROWS> &rows, scalar *corner, 
 }
 
 template <int WIDTH, int ROWS>
-static __global__ void __launch_bounds__(MOST_LEAF_THREADS) leaf_kernel(const __grid_constant__ leaf_arguments p) {
+static __global__ void __launch_bounds__(MOST_LEAF_THREADS, 1) leaf_kernel(const __grid_constant__ leaf_arguments p) {
     ballot_boxes *boxes = (ballot_boxes *)dynamic_shared_memory();
-    int thread = threadIdx.x, lane = thread % WARP_WIDTH, rank = blockIdx.x % p.blocks;
+    int lane = threadIdx.x % WARP_WIDTH, thread = __shfl_sync(WHOLE_WARP, (int)threadIdx.x, lane);
+    int rank = __shfl_sync(WHOLE_WARP, (int)(blockIdx.x % p.blocks), lane);
+    place_in_leaf me = {thread, rank, ~(rank << THREAD_BITS | thread) & ((1 << VOTER_BITS) - 1)};
     int top = (rank * (int)blockDim.x + thread - lane) * ROWS;
     int64_t member = p.member + blockIdx.x / p.blocks;
     scalar *tile = (scalar *)(boxes + 1) + (thread - lane) * ROWS * (WIDTH + 1);
@@ -245,15 +300,18 @@ static __global__ void __launch_bounds__(MOST_LEAF_THREADS) leaf_kernel(const __
     bool is_cluster = p.blocks > 1 && !p.by_mail;
     if (is_cluster && thread < WIDTH) {
         int live = WIDTH - thread / PHASE_STEPS<WIDTH> * PHASE_STEPS<WIDTH>;
-        expect_arrivals(&boxes->arrivals[thread], p.blocks * (1 + live / PER_PACKET) * sizeof(packet));
+        expect_arrivals(&boxes->arrivals[thread], p.blocks * (HEADING_PACKETS + live / PER_PACKET) * sizeof(packet));
     }
     if (is_cluster)
         cluster_arrive();
     held_rows<WIDTH, ROWS> rows;
     load_rows(rows, corner, p.leaf, top, tile);
+    if (thread >= (int)blockDim.x / WARP_WIDTH && thread < MOST_LEAF_WARPS)
+        boxes->of_warps[thread] = INT32_MIN;
+    post_key(nominate(rows, 0, me), me, boxes);
     if (is_cluster)
         cluster_wait();
-    int exchanges = run_phases<WIDTH>(rows, p, boxes, tile + lane * (WIDTH + 1));
+    int exchanges = run_phases<WIDTH>(rows, p, me, boxes, tile + lane * (WIDTH + 1));
     store_rows(rows, corner, p.leaf, top, tile, p.leaf.moves + member);
     if (rank == 0 && thread == 0 && p.leaf.exchanges)
         p.leaf.exchanges[member] += exchanges;

@@ -1,12 +1,16 @@
 // The two launches of a leaf of LU: its elimination, and the exchange of rows in all the other columns.
 #include "core/arena.h"
+#include "factor/bands.h"
 #include "factor/leaf.h"
 
 // ---- The exchange: a block takes a strip of columns, and within the panel goes on to U12 = L11⁻¹ A12 ----
 
-#define EXCHANGE_THREADS 256
-#define EXCHANGE_WARPS (EXCHANGE_THREADS / WARP_WIDTH)
-constexpr int ROWS_PER_WARP = TILE / EXCHANGE_WARPS;
+constexpr int ROWS_PER_WARP = TILE * WARP_WIDTH / SQUARE_THREADS, LEAF_BANDS = TILE / BAND;
+
+typedef struct {
+    shared_triangle<LEAF_BANDS> l;
+    scalar strip[TILE][WARP_WIDTH + 2];
+} exchange_block;
 
 typedef struct {
     lu_leaf leaf;
@@ -43,7 +47,7 @@ TEAM_INLINE void store_pivots(Entry *column, int64_t stride, int width, const En
             column[(first + r) * stride] = lifted[r];
 }
 
-static __global__ void __launch_bounds__(EXCHANGE_THREADS, 3)
+static __global__ void __launch_bounds__(SQUARE_THREADS, 4)
     exchange_rows(const __grid_constant__ exchange_arguments p) {
     const lu_leaf &leaf = p.leaf;
     int64_t member = blockIdx.x / p.strips, stride = leaf.a.row_stride;
@@ -61,36 +65,31 @@ static __global__ void __launch_bounds__(EXCHANGE_THREADS, 3)
     int height = j < n + leaf.first ? leaf.width : 0;
     scalar *top = (scalar *)leaf.a.data + entry_index(&leaf.a, member, leaf.first, 0),
            *column = top + (j < n ? j : j - n);
-    tile_column *l = (tile_column *)dynamic_shared_memory();
-    scalar *strip = (scalar *)(l + TILE) + lane, lifted[ROWS_PER_WARP] = {}, of_l[ROWS_PER_WARP];
-    UNROLLED
-    for (int r = 0; r < ROWS_PER_WARP; r++)
-        of_l[r] = left < leaf.panel_end && lane < first + r && first + r < leaf.width
-                      ? top[(first + r) * stride + leaf.first + lane]
-                      : constant(0);
+    exchange_block *s = (exchange_block *)dynamic_shared_memory();
+    scalar lifted[ROWS_PER_WARP] = {};
+    if (left < leaf.panel_end)
+        load_triangle({top + leaf.first, stride, 1, leaf.width, false, true, false}, &s->l);
     lift_pivots(column, stride, height, leaf.moves + member, lifted);
     if (j >= leaf.panel_end)
         store_pivots(column, stride, height, lifted);
     if (left >= leaf.panel_end)
         return;
     UNROLLED
-    for (int r = 0; r < ROWS_PER_WARP; r++) {
-        strip[(first + r) * WARP_WIDTH] = lifted[r];
-        if (lane < TILE)
-            *in_column(&l[lane], first + r) = of_l[r];
-    }
+    for (int r = 0; r < ROWS_PER_WARP; r++)
+        s->strip[first + r][lane] = lifted[r];
     __syncthreads();
-    if (threadIdx.x >= WARP_WIDTH || j >= leaf.panel_end)
-        return;
-    scalar x[TILE];
+    int mine = threadIdx.x / WARP_WIDTH * WARP_GROUPS + group_of_lane();
+    row_pair x[1][LEAF_BANDS];
     UNROLLED
-    for (int i = 0; i < TILE; i++)
-        x[i] = strip[i * WARP_WIDTH];
-    solve_tile<false>(x, l, NULL);
+    for (int k = 0; k < 2 * LEAF_BANDS; k++)
+        x[0][k / 2].of[k % 2] = s->strip[k / 2 * BAND + 2 * pair_of_lane() + k % 2][mine];
+    solve_bands<false, LEAF_BANDS, 1>(&s->l, leaf.width, x);
     UNROLLED
-    for (int i = 0; i < TILE; i++)
-        if (i < height)
-            column[i * stride] = x[i];
+    for (int k = 0; k < 2 * LEAF_BANDS; k++) {
+        int i = k / 2 * BAND + 2 * pair_of_lane() + k % 2;
+        if (i < leaf.width && left + mine < leaf.panel_end)
+            top[i * stride + left + mine] = x[0][k / 2].of[k % 2];
+    }
 }
 
 // ---- Choosing a leaf ----
@@ -163,6 +162,5 @@ static pumice_status eliminate_leaf(pumice_context *ctx, lu_leaf *leaf) {
 pumice_status TYPED(factor_leaf)(pumice_context *ctx, lu_leaf *leaf) {
     TRY(eliminate_leaf(ctx, leaf));
     exchange_arguments p = {*leaf, (unsigned)divide_up(leaf->a.rows - leaf->width, WARP_WIDTH) + 1};
-    return launch(ctx, exchange_rows, leaf->a.batch * p.strips, EXCHANGE_THREADS,
-                  TILE * (sizeof(tile_column) + WARP_WIDTH * sizeof(scalar)), p);
+    return launch(ctx, exchange_rows, leaf->a.batch * p.strips, SQUARE_THREADS, sizeof(exchange_block), p);
 }

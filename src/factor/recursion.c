@@ -6,6 +6,9 @@
 #include "factor/small_job.h"
 #include "factor/update.h"
 
+// Up to this many right-hand sides, reading the triangle for each costs less than the launches of a recursion.
+#define FEW_COLUMNS 4
+
 static pumice_matrix rows_of(pumice_matrix a, int64_t first, int64_t count) {
     return block_of(a, first, 0, count, a.columns);
 }
@@ -21,7 +24,7 @@ static pumice_status substitute_halves(pumice_context *ctx, const update_plan *p
     int64_t n = b.rows;
     b.columns = MIN(b.columns, n - 1 + reach);
     if (n <= plan->base)
-        return FUNCTION_OF_TYPE(substitution_kernel, b.type, substitute_in_block)(ctx, t, b);
+        return FUNCTION_OF_TYPE(substitution_kernel, b.type, substitute_in_one_launch)(ctx, t, b);
     bool is_forward = (t.half == LOWER_HALF) == (t.form == PLAIN);
     int64_t early = split_point(plan, n, plan->base), late = n - early;
     int64_t early_row = is_forward ? 0 : late, late_row = is_forward ? early : 0;
@@ -34,21 +37,28 @@ static pumice_status substitute_halves(pumice_context *ctx, const update_plan *p
 }
 
 pumice_status substitute_on_gpu(pumice_context *ctx, triangle t, pumice_matrix b, bool is_triangular) {
+    if (b.columns <= FEW_COLUMNS && b.rows > SUBSTITUTION_ORDER(b.type))
+        return FUNCTION_OF_TYPE(substitution_kernel, b.type, substitute_in_one_launch)(ctx, t, b);
     update_plan plan;
     TRY(plan_updates(ctx, t.a, PUMICE_PRECISION_FULL, &plan));
     return substitute_halves(ctx, &plan, t, b, is_triangular ? 1 : b.columns);
 }
 
-// The leading columns of what remains of the matrix: A11 = L11 L11^H, and conj(L11) L21^T = A21^T.
+// A few leading columns, without pivoting: A11 = L11 U11, and U11^T L21^T = A21^T. For a Hermitian A, U11 is L11^H.
+static pumice_status factor_unpivoted(pumice_context *ctx, const update_plan *plan, pumice_matrix a,
+                                      bool is_hermitian) {
+    int64_t m = a.rows, n = a.columns;
+    pumice_matrix top = rows_of(a, 0, n);
+    triangle u = {is_hermitian ? transpose(top) : top, UPPER_HALF, is_hermitian ? ADJOINT : TRANSPOSED};
+    TRY(FUNCTION_OF_TYPE(diagonal_kernel, a.type, factor_diagonal_block)(ctx, top, is_hermitian));
+    return m == n ? PUMICE_OK : substitute_halves(ctx, plan, u, transpose(rows_of(a, n, m - n)), m);
+}
+
+// The leading columns of what remains of the matrix.
 static pumice_status factor_definite_columns(pumice_context *ctx, const update_plan *plan, pumice_matrix a) {
     int64_t m = a.rows, n = a.columns;
-    if (n <= plan->base) {
-        pumice_matrix top = rows_of(a, 0, n);
-        TRY(FUNCTION_OF_TYPE(cholesky_kernel, a.type, factor_diagonal_block)(ctx, top));
-        return m == n ? PUMICE_OK
-                      : substitute_halves(ctx, plan, (triangle){transpose(top), UPPER_HALF, ADJOINT},
-                                          transpose(rows_of(a, n, m - n)), m);
-    }
+    if (n <= plan->base)
+        return factor_unpivoted(ctx, plan, a, true);
     int64_t split = split_point(plan, n, plan->base);
     pumice_matrix rest = block_of(a, split, split, m - split, n - split);
     TRY(factor_definite_columns(ctx, plan, block_of(a, 0, 0, m, split)));
@@ -79,8 +89,11 @@ static pumice_status update_after(pumice_context *ctx, const update_plan *plan, 
 static pumice_status factor_columns(pumice_context *ctx, const update_plan *plan, lu_leaf *leaf, int64_t first,
                                     int64_t end) {
     pumice_matrix a = leaf->a;
-    int64_t width = end - first, panel = MAX(1, tuned(ctx, LU_PANEL, a.type));
-    if (width <= panel || a.batch * (a.rows - first) * width <= tuned(ctx, LU_PANEL_ENTRIES, a.type)) {
+    int64_t width = end - first, panel = leaf->order.data ? MAX(1, tuned(ctx, LU_PANEL, a.type)) : plan->base;
+    if (!leaf->order.data && width <= panel)
+        return factor_unpivoted(ctx, plan, block_of(a, first, first, a.rows - first, width), false);
+    if (leaf->order.data &&
+        (width <= panel || a.batch * (a.rows - first) * width <= tuned(ctx, LU_PANEL_ENTRIES, a.type))) {
         leaf->panel_end = (int)end;
         for (leaf->first = (int)first; leaf->first < end; leaf->first += leaf->width) {
             TRY(FUNCTION_OF_TYPE(leaf_kernels, a.type, factor_leaf)(ctx, leaf));

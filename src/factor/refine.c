@@ -24,9 +24,9 @@ typedef struct {
     bool is_transposed;
     const factors *f;
     pumice_matrix b, x, r, d, scratch;
-    pumice_matrix exponents; // that bring a's rows near 1
+    pumice_matrix exponents, weights; // by which the factors scale a's rows and columns, or none
     row_size *sizes;
-    backward_error *errors;
+    double *errors;
 } residual_work;
 
 static residual_work take_residual_work(arena *memory, const linear_system *s) {
@@ -34,7 +34,6 @@ static residual_work take_residual_work(arena *memory, const linear_system *s) {
     pumice_matrix x = s->x, *vectors[] = {&w.b, &w.x, &w.r, &w.d, &w.scratch};
     for (int k = 0; k < LENGTH(vectors); k++)
         *vectors[k] = take_columns(memory, x, x.type, x.rows, x.columns);
-    w.exponents = take_columns(memory, x, PUMICE_INT32, x.rows, 1);
     w.sizes = arena_take(memory, x.batch * x.rows, sizeof *w.sizes, 0);
     w.errors = arena_take(memory, x.batch * x.columns, sizeof *w.errors, 0);
     if (s->is_definite && !column_leading(s->a)) { // BLAS wants it by columns too, and its transpose is its conjugate
@@ -49,11 +48,12 @@ static residual_work take_residual_work(arena *memory, const linear_system *s) {
 static pumice_status start(pumice_context *ctx, residual_work *w, const row_size *sizes) {
     const linear_system *s = &w->s;
     TRY(map_entries(ctx, &(entry_source){s->b, .conjugates = s->conjugates}, w->b, false));
+    entry_source scaled = {s->a, s->is_definite ? MIRRORED_HALF : WHOLE_MATRIX, s->half, .rows.exponents = w->exponents,
+                           .columns.exponents = w->weights};
     if (!sizes)
-        return measure_rows(ctx, &(entry_source){s->a, s->is_definite ? MIRRORED_HALF : WHOLE_MATRIX, s->half},
-                            w->exponents, w->sizes);
+        return measure_rows(ctx, &scaled, pumice_none(), w->sizes);
     w->sizes = (row_size *)sizes;
-    return review(ctx, &(review_job){EXPONENTS_OF_SIZES, .a = w->exponents, .sizes = sizes});
+    return PUMICE_OK;
 }
 
 static pumice_status multiply(pumice_context *ctx, const linear_system *s, double alpha, pumice_matrix x, double beta,
@@ -65,16 +65,16 @@ static pumice_status multiply(pumice_context *ctx, const linear_system *s, doubl
 static pumice_status measure_residual(pumice_context *ctx, const residual_work *w) {
     TRY(map_entries(ctx, &(entry_source){w->b}, w->r, false));
     TRY(multiply(ctx, &w->s, -1, w->x, 1, w->r));
-    review_job job = {MEASURE_RESIDUAL, .a = w->r, w->b, w->x, w->exponents, .sizes = w->sizes, .errors = w->errors};
-    if (w->f)
-        job.weights = pivot_column(w->f, w->is_transposed ? ROW_EXPONENTS : COLUMN_EXPONENTS);
-    return review(ctx, &job);
+    return review(ctx, &(review_job){MEASURE_RESIDUAL, .a = w->r, w->b, w->x, w->exponents, w->weights, w->sizes,
+                                     w->errors, .variant = w->f != NULL});
 }
 
-static pumice_status report(pumice_context *ctx, const residual_work *w, solve_history history) {
-    if (!w->s.report.data)
-        return PUMICE_OK;
-    return review(ctx, &(review_job){WRITE_REPORT, w->s.statuses, w->x, .x = w->s.report, .errors = w->errors,
+static pumice_status report(pumice_context *ctx, residual_work w, solve_history history) {
+    TRY(start(ctx, &w, NULL));
+    TRY(map_entries(ctx, &(entry_source){w.s.x, .conjugates = w.s.conjugates}, w.x, false));
+    if (!is_empty(w.x))
+        TRY(measure_residual(ctx, &w));
+    return review(ctx, &(review_job){WRITE_REPORT, w.s.statuses, w.x, .x = w.s.report, .errors = w.errors,
                                      .history = {history.precision, history.iterations, history.fell_back}});
 }
 
@@ -82,14 +82,7 @@ pumice_status write_report(pumice_context *ctx, const linear_system *s, solve_hi
     arena memory = {NULL, 0};
     take_residual_work(&memory, s);
     TRY(open_arena(ctx, s->a.location, &memory));
-    residual_work w = take_residual_work(&memory, s);
-    pumice_status status = start(ctx, &w, NULL);
-    if (status == PUMICE_OK)
-        status = map_entries(ctx, &(entry_source){s->x, .conjugates = w.s.conjugates}, w.x, false);
-    if (status == PUMICE_OK && !is_empty(w.x))
-        status = measure_residual(ctx, &w);
-    if (status == PUMICE_OK)
-        status = report(ctx, &w, history);
+    pumice_status status = report(ctx, take_residual_work(&memory, s), history);
     release_workspace(ctx, s->a.location, memory.base);
     return status;
 }
@@ -128,8 +121,8 @@ static pumice_status correct_by_gmres(pumice_context *ctx, residual_work *w, dou
 // ---- The host's side ----
 
 typedef struct {
-    backward_error *errors; // of each column
-    double *worst;          // of each member, at the last step
+    double *errors; // of each column
+    double *worst;  // of each member, at the last step
     bool *has_stalled;
     double target, acceptable, epsilon;
 } progress;
@@ -150,7 +143,7 @@ static double judge_step(progress *p, pumice_matrix x, const int32_t *statuses, 
     for (int64_t member = 0; member < x.batch; member++) {
         double error = 0, before = is_first ? INFINITY : p->worst[member];
         for (int64_t j = 0; j < x.columns; j++)
-            error = fmax(error, p->errors[member * x.columns + j].scaled);
+            error = fmax(error, p->errors[member * x.columns + j]);
         bool stalls = error * LEAST_GAIN > before && (*uses_gmres || error <= p->acceptable);
         p->has_stalled[member] = (!is_first && p->has_stalled[member]) || stalls || error == INFINITY;
         p->worst[member] = error;
@@ -186,13 +179,14 @@ static pumice_status iterate(pumice_context *ctx, residual_work *w, const refine
 static pumice_status refine_in(pumice_context *ctx, residual_work w, const refinement *how, progress p) {
     w.f = how->f;
     w.is_transposed ^= how->is_transposed;
+    w.exponents = pivot_column(w.f, w.is_transposed ? COLUMN_EXPONENTS : ROW_EXPONENTS);
+    w.weights = pivot_column(w.f, w.is_transposed ? ROW_EXPONENTS : COLUMN_EXPONENTS);
     TRY(start(ctx, &w, how->sizes));
     TRY(iterate(ctx, &w, how, &p));
     for (int64_t member = 0; member < w.x.batch; member++)
         if (how->outcomes[member] == PUMICE_OK && p.worst[member] > p.acceptable)
             how->outcomes[member] = PUMICE_NO_CONVERGENCE;
-    TRY(map_entries(ctx, &(entry_source){w.x, .conjugates = w.s.conjugates}, w.s.x, false));
-    return report(ctx, &w, *how->history);
+    return map_entries(ctx, &(entry_source){w.x, .conjugates = w.s.conjugates}, w.s.x, false);
 }
 
 pumice_status refine(pumice_context *ctx, const linear_system *s, const refinement *how) {

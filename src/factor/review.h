@@ -11,20 +11,18 @@ typedef enum {
     START_PIVOTS,       // `x` and `counts`; with a `variant`, the exponents balance the diagonal of `a`
     SHUFFLE,            // a[j] = j `variant` mod n
     UNDO_ORDER,         // `x` gets the inverse of the order `a`, and beside it the `exponents` in that order
-    EXPONENTS_OF_SIZES, // into `a`
+    JUDGE_DOMINANCE,    // of `a`, from the `sizes` of its rows, into `counts`
     FIND_FAILING_MINOR, // of the Cholesky factor `a` of `b`, scaled by `exponents`; `x` gets its order
     FIND_ZERO_PIVOT,    // on the diagonal of `a`, after growth in the `sizes` of U; NaN there has the status `variant`
     DETERMINANT,        // of the factors `a`, after `counts` and `variant` exchanges: sign `b` and logarithm `x`
     ESTIMATE_CONDITION, // step `variant` on the vector `a`, into `x`, from the `sizes` of the columns
-    MEASURE_RESIDUAL,   // `a` of the system with `b` and `x`, into `errors`; a team has one column
+    MEASURE_RESIDUAL,   // `a` of the system with `b` and `x`, into `errors`: normwise, or with a `variant` row by row
     WRITE_REPORT,       // `x`, from the `errors` of the columns of `a`, and the `history`
     PUBLISH             // fill `a` and `b` of a failed member with NaN; with a `variant`, only bad input then fails
 } review_step;
 
-// The first is that of the scaled system, row by row; the second is ‖r‖ / (‖A‖ ‖x‖ + ‖b‖) in the infinity norm.
-typedef struct {
-    double scaled, normwise;
-} backward_error;
+// Whether in every row one entry outweighs the rest, and where.
+typedef enum { NOT_DOMINANT, DOMINANT, DIAGONALLY_DOMINANT } dominance;
 
 typedef struct {
     review_step step;
@@ -32,7 +30,7 @@ typedef struct {
     pumice_matrix a, b, x;
     pumice_matrix exponents, weights; // by which the rows and the columns were scaled
     const row_size *sizes;
-    backward_error *errors;
+    double *errors;
     int32_t *counts;
     int variant, history[PUMICE_REPORT_BACKWARD_ERROR];
 } review_job;

@@ -40,13 +40,28 @@ TEAM_FUNCTION void fill_indices(team t, const review_job *job, int64_t member) {
         int32_t *index = index_at(&job->a, member, i);
         if (job->step == SHUFFLE) {
             *index = (int32_t)(i * job->variant % n);
-        } else if (job->step == EXPONENTS_OF_SIZES) {
-            *index = unit_exponent(job->sizes[member * n + i].largest);
         } else {
             *index_at(&job->x, member, *index) = (int32_t)i;
             index_at(&job->x, member, i)[job->x.column_stride] = exponent_at(&job->exponents, member, *index);
         }
     }
+}
+
+// The squares of a row's other entries must sum to less than this share of the largest's.
+#define DOMINANT_SHARE 0.3
+
+TEAM_FUNCTION void judge_dominance(team t, const review_job *job, int64_t member) {
+    int n = (int)job->a.rows, least = DIAGONALLY_DOMINANT;
+    for (int i = t.rank; i < n; i += t.size) {
+        row_size size = job->sizes[member * n + i];
+        bool is_on_diagonal = largest_part(wide_entry(&job->a, member, i, i)) == size.largest;
+        least = MIN(least, !(size.others < DOMINANT_SHARE) ? NOT_DOMINANT
+                           : is_on_diagonal                ? DIAGONALLY_DOMINANT
+                                                           : DOMINANT);
+    }
+    least = -team_max_integer(t, -least);
+    if (t.rank == 0)
+        job->counts[member] = least;
 }
 
 TEAM_FUNCTION void find_failing_minor(team t, const review_job *job, int64_t member) {
@@ -162,43 +177,40 @@ TEAM_INLINE double share_of(double part, double whole) {
 }
 TEAM_INLINE double scaled_size(double size, int exponent) { return times_power(complex_constant(size), exponent).re; }
 
-// An entry of x counts as much as its column of A does, beside the largest column.
+// The backward error of one column in the infinity norm, ‖r‖ / (‖A‖ ‖x‖ + ‖b‖), for the system as it is scaled. Row by
+// row, each entry of r is held against its own row of A and b, which is stricter. The `sizes` are of the scaled rows.
 TEAM_FUNCTION void measure_residual(team t, const review_job *job, int64_t system) {
     int64_t member = system / job->a.columns, j = system % job->a.columns;
-    int n = (int)job->a.rows, least_weight = INT16_MAX, a_exponent;
+    int n = (int)job->a.rows, a_exponent = 0;
     const row_size *sizes = job->sizes + member * n;
-    double a_norm = largest_sum(t, sizes, n, &a_exponent), x_norm = 0, weighted = 0;
-    for (int i = t.rank; i < n; i += t.size)
-        least_weight = MIN(least_weight, exponent_at(&job->weights, member, i));
-    least_weight = -team_max_integer(t, -least_weight);
+    double a_norm = job->variant ? 0 : largest_sum(t, sizes, n, &a_exponent), x_norm = 0;
     for (int i = t.rank; i < n; i += t.size) {
         double size = size_or_infinity(wide_entry(&job->x, member, i, j));
-        x_norm = real_max(size, x_norm);
-        weighted = real_max(scaled_size(size, least_weight - exponent_at(&job->weights, member, i)), weighted);
+        x_norm = real_max(scaled_size(size, -exponent_at(&job->weights, member, i)), x_norm);
     }
     x_norm = team_max(t, x_norm);
     int x_exponent = unit_exponent(x_norm);
-    weighted = scaled_size(team_max(t, weighted), x_exponent);
-    double scaled = x_norm < INFINITY ? 0 : INFINITY, r_norm = scaled, b_norm = 0;
+    x_norm = scaled_size(x_norm, x_exponent);
+    double worst = x_norm < INFINITY ? 0 : INFINITY, b_norm = 0;
     for (int i = t.rank; i < n; i += t.size) {
-        double r = size_or_infinity(wide_entry(&job->a, member, i, j)), b = modulus(wide_entry(&job->b, member, i, j));
-        int exponent = *index_at(&job->exponents, member, i) + x_exponent;
-        scaled =
-            real_max(share_of(scaled_size(r, exponent), sizes[i].sum * weighted + scaled_size(b, exponent)), scaled);
-        r_norm = real_max(r, r_norm);
+        int exponent = exponent_at(&job->exponents, member, i) + x_exponent +
+                       (job->variant ? unit_exponent(sizes[i].largest) : a_exponent);
+        double r = scaled_size(size_or_infinity(wide_entry(&job->a, member, i, j)), exponent);
+        double b = scaled_size(modulus(wide_entry(&job->b, member, i, j)), exponent);
+        worst = real_max(job->variant ? share_of(r, sizes[i].sum * x_norm + b) : r, worst);
         b_norm = real_max(b, b_norm);
     }
-    double whole = a_norm * scaled_size(x_norm, x_exponent) + scaled_size(team_max(t, b_norm), a_exponent + x_exponent);
-    backward_error error = {team_max(t, scaled),
-                            share_of(scaled_size(team_max(t, r_norm), a_exponent + x_exponent), whole)};
+    worst = team_max(t, worst);
+    if (!job->variant)
+        worst = share_of(worst, a_norm * x_norm + team_max(t, b_norm));
     if (t.rank == 0)
-        job->errors[system] = error;
+        job->errors[system] = worst;
 }
 
 TEAM_FUNCTION void fill_report(team t, const review_job *job, int64_t member) {
     double worst = 0;
     for (int64_t j = t.rank; job->a.rows > 0 && j < job->a.columns; j += t.size)
-        worst = real_max(job->errors[member * job->a.columns + j].normwise, worst);
+        worst = real_max(job->errors[member * job->a.columns + j], worst);
     worst = team_max(t, worst);
     for (int row = t.rank; row < PUMICE_REPORT_ROWS; row += t.size) {
         double value = job->statuses.codes[member] == PUMICE_OK ? worst : NAN;
@@ -232,8 +244,10 @@ TEAM_FUNCTION void review_member(team t, const review_job *job, int64_t member) 
         break;
     case SHUFFLE:
     case UNDO_ORDER:
-    case EXPONENTS_OF_SIZES:
         fill_indices(t, job, member);
+        break;
+    case JUDGE_DOMINANCE:
+        judge_dominance(t, job, member);
         break;
     case FIND_FAILING_MINOR:
         find_failing_minor(t, job, member);

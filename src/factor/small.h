@@ -4,6 +4,12 @@
 #include "core/arena.h"
 #include "factor/eliminate.h"
 #include "factor/small_job.h"
+#if ON_GPU
+#include "factor/in_registers.h"
+#endif
+
+// Up to this order, growth cannot reach the bound.
+#define GROWTHLESS_ORDER 4
 
 typedef struct {
     augmented w;
@@ -30,6 +36,20 @@ INLINE small_work take_small_work(arena *memory, team t, const small_job *job) {
 
 // ---- Loading ----
 
+// A full cohort's lanes are gathered in registers, since a vector that passes through memory piecemeal stalls the core.
+TEAM_INLINE scalar load_entry(const pumice_matrix *from, members m, int i, int j) {
+    if (LANES == 1 || m.count < LANES)
+        return load_scalar(from, m, integer_of(i), integer_of(j));
+    const word *first = (const word *)from->data + (1 + IS_COMPLEX) * entry_index(from, m.first, i, j);
+    cplx x = complex_constant(0);
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) {
+        LANE(x.re, lane) = first[(1 + IS_COMPLEX) * lane * from->batch_stride];
+        LANE(x.im, lane) = first[(1 + IS_COMPLEX) * lane * from->batch_stride + IS_COMPLEX];
+    }
+    return from_complex(x);
+}
+
 // Threads read along the caller's contiguous lines. Tells whether this thread's entries were finite.
 TEAM_FUNCTION flag load_operand(team t, const pumice_matrix *from, members m, square to, int upper_from,
                                 bool conjugates) {
@@ -42,7 +62,7 @@ TEAM_FUNCTION flag load_operand(team t, const pumice_matrix *from, members m, sq
         UNROLLED_BY_4
         for (int line = 0; line < lines; line++) {
             int i = is_by_columns ? along : line, j = is_by_columns ? line : along;
-            scalar x = j - i >= upper_from ? load_scalar(from, m, integer_of(i), integer_of(j)) : constant(i == j);
+            scalar x = j - i >= upper_from ? load_entry(from, m, i, j) : constant(i == j);
             finite &= is_finite_scalar(x);
             *at(to, i, j) = conjugate_if(conjugates, x);
         }
@@ -254,9 +274,13 @@ TEAM_FUNCTION flag attempt(team t, const small_job *job, members m, small_work w
     real sign = real_of(1);
     if (by_reflections)
         sign = triangularise(t, w, work.values);
+#if ON_GPU
+    else if (w.in_registers)
+        eliminate_in_registers(w);
+#endif
     else if (operation != SMALL_TRIANGULAR_INVERSE)
         sign = eliminate(t, w, is_definite(job));
-    if (is_general && !by_reflections && w.order > 4) // below that, growth cannot reach the bound
+    if (is_general && !by_reflections && w.order > GROWTHLESS_ORDER)
         has_grown = finite & wanted & upper_exceeds(t, w, (word)(HARMLESS_GROWTH * w.order));
     wanted &= unless(has_grown);
 
@@ -277,8 +301,23 @@ TEAM_FUNCTION flag attempt(team t, const small_job *job, members m, small_work w
     return has_grown;
 }
 
-TEAM_FUNCTION void run_small(team t, const small_job *job, members m, arena memory) {
+// The commonest job, one right-hand side, with constants in place of its options and its order.
+INLINE bool is_plain_solve(const small_job *job) {
+    return job->operation == SMALL_SOLVE && job->b.data && job->x.columns == 1 && !job->conjugates && !job->is_repair;
+}
+
+INLINE small_job as_plain_solve(small_job job, int order) {
+    job.operation = SMALL_SOLVE;
+    job.a.rows = job.a.columns = job.b.rows = job.x.rows = order;
+    job.b.columns = job.x.columns = 1;
+    job.conjugates = job.is_repair = false;
+    job.y.data = NULL;
+    return job;
+}
+
+TEAM_FUNCTION void run_small(team t, const small_job *job, members m, arena memory, bool in_registers) {
     small_work work = take_small_work(&memory, t, job);
+    work.w.in_registers = in_registers;
     integer codes = integer_of(job->is_repair ? PUMICE_OK : NEEDS_REPAIR);
     for (int lane = 0; job->is_repair && lane < LANES && lane < m.count; lane++)
         LANE(codes, lane) = job->statuses.codes[m.first + lane];
@@ -288,5 +327,7 @@ TEAM_FUNCTION void run_small(team t, const small_job *job, members m, arena memo
          by_reflections = true) {
         wanted = attempt(t, job, m, work, wanted, by_reflections);
         team_sync(t);
+        if (job->a.rows <= GROWTHLESS_ORDER)
+            break;
     }
 }

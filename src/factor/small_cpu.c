@@ -11,11 +11,21 @@ typedef struct {
     size_t bytes_per_thread;
 } small_run;
 
+// A full cohort of the commonest job has code of its own, in which the loops over lanes have vanished.
+__attribute__((flatten)) static void solve_full_cohort(const small_job *given, int64_t first, arena memory) {
+    small_job job = as_plain_solve(*given, (int)given->a.rows);
+    run_small(team_of_one(), &job, (members){first, LANES}, memory, false);
+}
+
 static void run_cohort(int64_t cohort, int thread, void *argument) {
     const small_run *run = argument;
     team t = team_of_one();
     arena memory = {run->memory + thread * run->bytes_per_thread, 0};
-    run_small(t, run->job, members_of(t, cohort, run->job->a.batch), memory);
+    members m = members_of(t, cohort, run->job->a.batch);
+    if (LANES > 1 && m.count == LANES && is_plain_solve(run->job))
+        solve_full_cohort(run->job, m.first, memory);
+    else
+        run_small(t, run->job, m, memory, false);
 }
 
 pumice_status TYPED(PASTE(small_in_, VARIANT))(pumice_context *ctx, const small_job *job) {

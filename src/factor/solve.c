@@ -14,8 +14,6 @@
 #define ROWS_PER_STEP 1024
 #define LEAST_AUTO_STEPS 10
 #define MOST_STEPS 200
-// FP16 is chosen if in each row the squares of the other entries sum to less than this share of the largest's.
-#define DOMINANCE 0.3
 // Refinement holds five blocks like x, the solves one, and GMRES at least eleven.
 #define REFINED_BLOCKS 18
 
@@ -94,18 +92,18 @@ static pumice_precision available_precision(const pumice_context *ctx, pumice_ma
     return is_cpu ? PUMICE_PRECISION_FP32 : asked;
 }
 
-static pumice_status choose_precision(pumice_context *ctx, pumice_matrix a, factors *f) {
-    row_size *sizes;
-    TRY(acquire_workspace(ctx, PUMICE_CPU, a.batch * a.rows * sizeof *sizes, (void **)&sizes));
-    pumice_status status = read_back(ctx, a.location, f->sizes_of_a, sizes, a.batch * a.rows * sizeof *sizes);
-    bool is_dominant = status == PUMICE_OK && a.rows >= tuned(ctx, SOLVE_GPU_FP16_MIN_N, a.type);
-    for (int64_t i = 0; is_dominant && i < a.batch * a.rows; i++)
-        is_dominant = sizes[i].others < DOMINANCE;
-    release_workspace(ctx, PUMICE_CPU, sizes);
-    f->precision = is_dominant                                          ? PUMICE_PRECISION_FP16
+// FP16 suits matrices that are dominant, as their rows are then nearly orthogonal.
+static pumice_status choose_precision(pumice_context *ctx, pumice_matrix a, factors *f, int32_t *verdicts) {
+    TRY(review(ctx, &(review_job){JUDGE_DOMINANCE, .a = a, .sizes = f->sizes_of_a, .counts = f->exchanges}));
+    TRY(read_back(ctx, a.location, f->exchanges, verdicts, a.batch * sizeof *verdicts));
+    int least = a.rows >= tuned(ctx, SOLVE_GPU_FP16_MIN_N, a.type) ? DIAGONALLY_DOMINANT : NOT_DOMINANT;
+    for (int64_t member = 0; member < a.batch; member++)
+        least = MIN(least, verdicts[member]);
+    f->skips_pivoting = least == DIAGONALLY_DOMINANT;
+    f->precision = least != NOT_DOMINANT                                ? PUMICE_PRECISION_FP16
                    : a.rows >= tuned(ctx, SOLVE_GPU_FP32_MIN_N, a.type) ? PUMICE_PRECISION_FP32
                                                                         : PUMICE_PRECISION_FULL;
-    return status;
+    return PUMICE_OK;
 }
 
 // Leaves the outcomes as they are if "auto" finds that no lesser precision pays.
@@ -113,7 +111,7 @@ static pumice_status factor_and_refine(pumice_context *ctx, const linear_system 
     f.sizes_of_u = NULL; // growth shows in the residual
     TRY(survey(ctx, s->a, s->half, &f, s->statuses));
     if (f.precision == PUMICE_PRECISION_AUTO)
-        TRY(choose_precision(ctx, s->a, &f));
+        TRY(choose_precision(ctx, s->a, &f, how.outcomes));
     how.history->precision = f.precision;
     if (f.precision == PUMICE_PRECISION_FULL)
         return PUMICE_OK;
@@ -155,6 +153,8 @@ static pumice_status solve_system(pumice_context *ctx, const linear_system *s, a
     bool was_tried = a.history.precision != PUMICE_PRECISION_FULL;
     bool ends = a.is_automatic || a.history.precision <= PUMICE_PRECISION_FP32 || s->a.location == PUMICE_CPU;
     attempt next = {{ends ? PUMICE_PRECISION_FULL : PUMICE_PRECISION_FP32, a.history.iterations, was_tried}};
+    if (status == PUMICE_OK && was_tried && s->report.data)
+        status = write_report(ctx, s, a.history);
     for (int64_t first = 0, end; status == PUMICE_OK && first < batch; first = end + 1) {
         for (end = first; end < batch && (!was_tried || outcomes[end] != PUMICE_OK);)
             end++;

@@ -6,4 +6,4 @@ add_typed_sources(factor SOURCES src/factor/small_cpu.c DEFINITIONS VARIANT=one_
 add_lane_sources(factor src/factor/small_cpu.c)
 add_gpu_sources(factor
   ONCE src/factor/pack.cu src/factor/recursion.c src/factor/review_gpu.cu src/factor/update.c
-  TYPED src/factor/lu.cu src/factor/small_gpu.cu src/factor/triangles.cu)
+  TYPED src/factor/diagonal.cu src/factor/lu.cu src/factor/small_gpu.cu src/factor/substitute.cu)

@@ -25,8 +25,8 @@ linear_system members_of_system(linear_system s, int64_t first, int64_t count);
 pumice_status solve_with(pumice_context *ctx, const linear_system *s, const factors *f, bool is_transposed);
 
 // Refines from factors in a lesser precision until the backward error is that of the system's own, classically and then
-// by GMRES, and writes the report. A member that does not get there within `most_iterations` has no convergence; the
-// host gets a copy of the statuses. `sizes` are those of a's rows, or NULL.
+// by GMRES. A member that does not get there within `most_iterations` has no convergence; the
+// host gets a copy of the statuses. `sizes` are those of a's scaled rows, or NULL.
 typedef struct {
     const factors *f;
     bool is_transposed;

@@ -40,8 +40,7 @@ static packing plan_packing(arena *memory, const update_plan *plan, pumice_matri
 }
 
 pumice_status plan_updates(pumice_context *ctx, pumice_matrix a, pumice_precision precision, update_plan *plan) {
-    *plan =
-        (update_plan){precision, MAX(1, MIN(tuned(ctx, FACTOR_BASE, a.type), SUBSTITUTION_TILES * TILE_OF(a.type)))};
+    *plan = (update_plan){precision, MAX(1, MIN(tuned(ctx, FACTOR_BASE, a.type), SUBSTITUTION_ORDER(a.type)))};
     plan->deepest = tuned(ctx, precision == PUMICE_PRECISION_FULL ? FACTOR_DEPTH : FACTOR_NARROW_DEPTH, a.type);
     if (!is_packed(precision))
         return PUMICE_OK;
@@ -70,9 +69,10 @@ typedef struct {
 static pumice_status prepare(pumice_context *ctx, const update_plan *plan, product *p) {
     p->options.alpha[0] = -1;
     p->options.beta[0] = 1;
-    p->options.rounds_to_tf32 = plan->precision == PUMICE_PRECISION_TF32;
+    p->options.rounds_to_tf32 = plan->precision != PUMICE_PRECISION_FULL && terms_of(plan->precision) == 1;
     p->parts = 1;
-    if (!plan->packed || p->a.columns < plan->base || is_empty(p->c))
+    // A shallow product is bound by memory, so it is no faster in FP16 than in TF32, which needs no packing.
+    if (!plan->packed || p->a.columns < (p->options.rounds_to_tf32 ? plan->deepest / 2 : plan->base) || is_empty(p->c))
         return PUMICE_OK;
     packing job = plan_packing(&(arena){plan->packed, 0}, plan, p->a, p->b);
     job.conjugates_b = p->options.conjugates_b;

@@ -166,9 +166,9 @@ inline void store_relaxed(uint64_t *place, uint64_t value) { __atomic_store_n(pl
 inline uint64_t load_relaxed(const uint64_t *place) { return __atomic_load_n(place, __ATOMIC_SEQ_CST); }
 inline void expect_arrivals(uint64_t *arrivals, unsigned bytes) { *arrivals = bytes; }
 
-inline void send_to_block(void *place, const void *contents, uint64_t *arrivals, int rank) {
-    std::memcpy(in_cluster_block((char *)place, rank), contents, 16);
-    atomicAdd(in_cluster_block(arrivals, rank), -16);
+template <typename T> void send_to_block(T *place, T contents, uint64_t *arrivals, int rank) {
+    *in_cluster_block(place, rank) = contents;
+    atomicAdd(in_cluster_block(arrivals, rank), -sizeof contents);
 }
 
 inline void await_arrivals(uint64_t *arrivals) {

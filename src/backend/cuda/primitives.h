@@ -72,10 +72,11 @@ TEAM_INLINE void expect_arrivals(uint64_t *arrivals, unsigned bytes) {
 }
 
 // 16 aligned bytes, to the same `place` in the block of that rank.
-TEAM_INLINE void send_to_block(void *place, const void *contents, uint64_t *arrivals, int rank) {
+template <typename T> TEAM_INLINE void send_to_block(T *place, T contents, uint64_t *arrivals, int rank) {
 #if __CUDA_ARCH__ >= 900
     uint4 x;
-    memcpy(&x, __builtin_assume_aligned(contents, sizeof x), sizeof x);
+    static_assert(sizeof contents == sizeof x, "one message");
+    memcpy(&x, &contents, sizeof x);
     asm volatile(
         "{ .reg .b32 to, count; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 count, %1, %2;"
         "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%3, %4, %5, %6}, [count]; }" ::"r"(

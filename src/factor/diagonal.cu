@@ -1,0 +1,104 @@
+// Elimination without pivoting in one diagonal block: Cholesky's, or LU where the diagonal dominates.
+//
+// A square of threads deals the block among its registers, cyclically in both directions, and each step passes one
+// column and row through shared memory. It is bound by the latency of a step. Columns are divided only at the end.
+#include "factor/bands.h"
+
+constexpr int ROUNDS = DIAGONAL_ORDER / BAND;
+
+// Steps alternate between two sets.
+typedef struct {
+    scalar column[2][DIAGONAL_ORDER], row[2][DIAGONAL_ORDER], pivots[DIAGONAL_ORDER];
+} step_lines;
+
+// The thread has row p and column q of each square; of a Hermitian block, only the squares of the lower half.
+template <bool HERMITIAN> struct dealt_block {
+    scalar a[ROUNDS][ROUNDS];
+    int p, q;
+};
+
+// Takes column `step` of round K out of the trailing matrix.
+template <int K, bool HERMITIAN>
+TEAM_INLINE void eliminate_step(dealt_block<HERMITIAN> &b, step_lines *lines, int step) {
+    scalar *column = lines->column[step % 2], *row = HERMITIAN ? column : lines->row[step % 2];
+    UNROLLED
+    for (int r = K; r < ROUNDS; r++) {
+        if (b.q == step)
+            column[r * BAND + b.p] = b.a[r][K];
+        if (b.p == step && !HERMITIAN)
+            row[r * BAND + b.q] = b.a[K][r];
+    }
+    __syncthreads();
+    scalar pivot = column[K * BAND + step], left[ROUNDS], above[ROUNDS];
+    UNROLLED
+    for (int r = K; r < ROUNDS; r++) {
+        left[r] = zero_unless(r > K || b.p > step, column[r * BAND + b.p]);
+        above[r] = zero_unless(r > K || b.q > step, conjugate_if(HERMITIAN, row[r * BAND + b.q]));
+    }
+    divisor d = divisor_of(HERMITIAN ? from_real(real_part(pivot)) : pivot);
+    UNROLLED
+    for (int c = K; c < ROUNDS; c++) {
+        scalar ratio = HERMITIAN ? scale(scale(above[c], d.power), real_part(d.inverse)) : divide_quickly(above[c], d);
+        UNROLLED
+        for (int r = HERMITIAN ? c : K; r < ROUNDS; r++)
+            if (c > K || b.q > step) // a finished column must not meet the infinities of a later failure
+                b.a[r][c] = subtract_product(b.a[r][c], left[r], ratio);
+    }
+}
+
+template <int K, bool HERMITIAN>
+TEAM_INLINE void eliminate_rounds(dealt_block<HERMITIAN> &b, step_lines *lines, int n) {
+    NOT_UNROLLED
+    for (int step = 0; step < MIN(BAND, n - K * BAND); step++)
+        eliminate_step<K>(b, lines, step);
+    if (b.p == b.q)
+        lines->pivots[K * BAND + b.p] = b.a[K][K];
+    if constexpr (K + 1 < ROUNDS)
+        eliminate_rounds<K + 1>(b, lines, n);
+}
+
+// NaN unless x is positive.
+TEAM_INLINE real inverse_root(real x) {
+    real lift = x < 1 ? power_of_two(FRACTION_BITS + 1) : 1;
+    return reciprocal_sqrt(x * lift * lift) * lift;
+}
+
+template <bool HERMITIAN>
+static __global__ void __launch_bounds__(SQUARE_THREADS) diagonal_block(const __grid_constant__ pumice_matrix view) {
+    step_lines *lines = (step_lines *)dynamic_shared_memory();
+    dealt_block<HERMITIAN> b;
+    place_in_square(view.row_stride == 1, &b.p, &b.q);
+    int n = (int)view.rows;
+    scalar *mine = (scalar *)view.data + entry_index(&view, blockIdx.x, b.p, b.q);
+    UNROLLED
+    for (int k = 0; k < ROUNDS * ROUNDS; k++) {
+        int r = k / ROUNDS, c = k % ROUNDS, i = r * BAND + b.p, j = c * BAND + b.q;
+        if (!HERMITIAN || c <= r)
+            b.a[r][c] =
+                i < n && j < (HERMITIAN ? i + 1 : n) ? mine[entry_index(&view, 0, r * BAND, c * BAND)] : constant(0);
+    }
+    eliminate_rounds<0>(b, lines, n);
+    __syncthreads();
+    UNROLLED
+    for (int c = 0; c < ROUNDS; c++) {
+        int j = c * BAND + b.q;
+        scalar pivot = lines->pivots[j];
+        real root = inverse_root(real_part(pivot));
+        divisor d = divisor_of(pivot);
+        UNROLLED
+        for (int r = HERMITIAN ? c : 0; r < ROUNDS; r++) {
+            int i = r * BAND + b.p;
+            scalar x = HERMITIAN ? scale(i == j ? from_real(real_part(pivot)) : b.a[r][c], root)
+                       : i > j   ? divide_quickly(b.a[r][c], d)
+                                 : b.a[r][c];
+            if (i < n && j < (HERMITIAN ? i + 1 : n))
+                mine[entry_index(&view, 0, r * BAND, c * BAND)] = x;
+        }
+    }
+}
+
+// Only factors in single precision do without pivoting.
+pumice_status TYPED(factor_diagonal_block)(pumice_context *ctx, pumice_matrix a, bool is_hermitian) {
+    return launch(ctx, is_hermitian ? diagonal_block<true> : diagonal_block<REAL_BITS != 32>, a.batch, SQUARE_THREADS,
+                  sizeof(step_lines), a);
+}
