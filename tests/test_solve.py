@@ -20,7 +20,9 @@ def statuses(a, b, **options):
     return x, list(status)
 
 
-@pytest.mark.parametrize(("n", "k"), [(0, 2), (1, 1), (2, 1), (3, 1), (4, 1), (32, 1), (5, 0), (8, 3), (3, 40), (21, 1), (45, 35)])
+@pytest.mark.parametrize(
+    ("n", "k"), [(0, 2), (1, 1), (2, 1), (3, 1), (4, 1), (32, 1), (5, 0), (8, 3), (3, 40), (21, 1), (45, 35)]
+)
 def test_sizes(device, dtype, path, n, k):
     a, b = gaussian(dtype, 2, n, n), gaussian(dtype, 2, n, k, seed=1)
     assert_solves(a, pumice.solve(a, b, device=device), b)
@@ -108,7 +110,9 @@ def test_subnormal_pivots(device, dtype, path):
     tiny = np.finfo(dtype).smallest_normal / 256
     for a in tiny * np.eye(2)[::-1], np.diag([np.finfo(dtype).max / 4, tiny]):
         a = a.astype(dtype)
-        np.testing.assert_allclose(pumice.solve(a, a @ np.array([1, 2], dtype), device=device), [1, 2], 2 * np.finfo(dtype).eps)
+        np.testing.assert_allclose(
+            pumice.solve(a, a @ np.array([1, 2], dtype), device=device), [1, 2], 2 * np.finfo(dtype).eps
+        )
     tiny_column = np.array([[1, tiny], [1, 3 * tiny]], dtype)
     assert np.array_equal(pumice.solve(tiny_column, tiny_column[:, 1], device=device), [0, 1])
 

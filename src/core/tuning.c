@@ -24,11 +24,11 @@ static const struct {
     [FACTOR_GPU_TEAM_MAX_N] = {"factor_gpu_team_max_n", ALL(32)},
     // The order at which the GPU's recursions end, if the kernels take that much.
     [FACTOR_BASE] = {"factor_base", ALL(128)},
-    // The depth of the trailing update, in full precision and below it: enough to be bound by arithmetic.
-    [FACTOR_DEPTH] = {"factor_depth", ALL(512)},
-    [FACTOR_NARROW_DEPTH] = {"factor_narrow_depth", ALL(1024)},
+    // The greatest depth of the trailing update, in full precision and below it: enough to be bound by arithmetic.
+    [FACTOR_DEPTH] = {"factor_depth", ALL(1024)},
+    [FACTOR_NARROW_DEPTH] = {"factor_narrow_depth", ALL(2048)},
     // A Hermitian update by general products takes this many columns at a time.
-    [CHOLESKY_STRIP] = {"cholesky_strip", ALL(2048)},
+    [CHOLESKY_STRIP] = {"cholesky_strip", ALL(1024)},
     // The columns that are updated after every leaf: this many, or as many as have this many entries.
     [LU_PANEL] = {"lu_panel", ALL(256)},
     [LU_PANEL_ENTRIES] = {"lu_panel_entries", ALL(1 << 21)},
@@ -39,7 +39,7 @@ static const struct {
     [QR_GPU_TEAM_MAX_WORK] = {"qr_gpu_team_max_work", ALL(250000)},
     // From these orders "auto" factors in FP32, and a matrix with a dominant entry in each row in FP16.
     [SOLVE_CPU_FP32_MIN_N] = {"solve_cpu_fp32_min_n", ALL(1000)},
-    [SOLVE_GPU_FP32_MIN_N] = {"solve_gpu_fp32_min_n", ALL(7000)},
+    [SOLVE_GPU_FP32_MIN_N] = {"solve_gpu_fp32_min_n", ALL(8000)},
     [SOLVE_GPU_FP16_MIN_N] = {"solve_gpu_fp16_min_n", ALL(4000)},
     // From this order the host waits to see whether elimination grew, since one block would take too long to repair it.
     [SOLVE_WAITS_MIN_N] = {"solve_waits_min_n", ALL(1025)},

@@ -37,6 +37,12 @@ template <int BANDS> struct shared_triangle {
     diagonal_entry diagonal[BAND * BANDS + 2];
 };
 
+template <int BANDS>
+TEAM_INLINE row_pair *pair_at(shared_triangle<BANDS> *l, int row_band, int pair, int column_band, int column) {
+    return l->pairs + pairs_before<BANDS>(column_band) + column * pairs_in_column<BANDS>(column_band) +
+           (row_band - column_band) * BAND_LANES + pair;
+}
+
 // A lower triangle in global memory.
 typedef struct {
     const scalar *corner;
@@ -70,8 +76,7 @@ template <int BANDS> TEAM_INLINE void load_triangle(given_triangle l, shared_tri
     for (int r = 0; r < BANDS; r++) {
         UNROLLED
         for (int c = 0; c <= r; c++)
-            to->pairs[pairs_before<BANDS>(c) + q * pairs_in_column<BANDS>(c) + (r - c) * BAND_LANES + p / 2].of[p % 2] =
-                conjugate_if(l.conjugates, held[r][c]);
+            pair_at(to, r, p / 2, c, q)->of[p % 2] = conjugate_if(l.conjugates, held[r][c]);
     }
     divisor d = divisor_of(conjugate_if(l.conjugates, pivot));
     if (thread < BAND * BANDS)

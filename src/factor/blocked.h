@@ -19,8 +19,11 @@ pumice_status factor_general(pumice_context *ctx, pumice_matrix a, pumice_matrix
 // Each column-major member becomes R and the reflectors, or with `forms_q` the reflectors become Q, as in LAPACK.
 pumice_status library_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix tau, bool forms_q);
 
-// b = t⁻¹ b, with one launch for the whole batch. A complex adjoint is laid out like b.
+// b = t⁻¹ b, for the whole batch at once. A complex adjoint is laid out like b.
 pumice_status substitute(pumice_context *ctx, triangle t, pumice_matrix b);
+
+// For a preconditioner: diagonal blocks may be inverted, which is faster but not backward stable.
+pumice_status substitute_roughly(pumice_context *ctx, triangle t, pumice_matrix b);
 
 // The inverse of a lower triangle, with zeros above it.
 pumice_status invert_lower(pumice_context *ctx, pumice_matrix l, bool is_unit, pumice_matrix inverse);
@@ -33,7 +36,5 @@ pumice_status invert_lower_on_cpu(pumice_context *ctx, pumice_matrix l, bool is_
 pumice_status factor_definite_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_precision precision);
 pumice_status factor_general_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges,
                                     pumice_precision precision);
-// With `is_triangular`, t and b are both lower triangular.
-pumice_status substitute_on_gpu(pumice_context *ctx, triangle t, pumice_matrix b, bool is_triangular);
 
 END_C

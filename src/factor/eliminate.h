@@ -9,7 +9,7 @@
 typedef struct {
     square a;
     int rows, order, columns; // A is rows x order, and B the rest of the columns
-    bool in_registers; // the team is a warp, and may eliminate there
+    bool in_registers;        // the team is a warp, and may eliminate there
 } augmented;
 
 // Loads are issued this many at a time, so that their latencies overlap.

@@ -155,8 +155,9 @@ static pumice_status substitute_twice(pumice_context *ctx, const factors *f, boo
         u = (triangle){f->triangles, LOWER_HALF, ADJOINT};
     else if (is_transposed)
         l.form = u.form = TRANSPOSED;
-    TRY(substitute(ctx, l.form == PLAIN ? l : u, y));
-    return substitute(ctx, l.form == PLAIN ? u : l, y);
+    bool is_exact = f->precision == PUMICE_PRECISION_FULL;
+    TRY((is_exact ? substitute : substitute_roughly)(ctx, l.form == PLAIN ? l : u, y));
+    return (is_exact ? substitute : substitute_roughly)(ctx, l.form == PLAIN ? u : l, y);
 }
 
 // The transpose of a Hermitian matrix is its conjugate. For factors in a lesser precision, each column of b is brought

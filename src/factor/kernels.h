@@ -13,7 +13,7 @@ BEGIN_C
 // `a` becomes L U without pivoting, or its lower half Cholesky's L, with NaN for a pivot that is not positive.
 typedef pumice_status diagonal_kernel(pumice_context *ctx, pumice_matrix a, bool is_hermitian);
 // b = t⁻¹ b, in any layouts. Above SUBSTITUTION_ORDER rows, each column of b reads the triangle anew.
-typedef pumice_status substitution_kernel(pumice_context *ctx, triangle t, pumice_matrix b);
+typedef pumice_status substitution_kernel(pumice_context *ctx, triangle t, pumice_matrix b, bool is_rough);
 
 // Within a leaf, row i comes from row source[i], and what was there goes to target[i] unless that is negative.
 typedef struct {

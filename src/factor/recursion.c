@@ -4,45 +4,7 @@
 #include "factor/blocked.h"
 #include "factor/kernels.h"
 #include "factor/small_job.h"
-#include "factor/update.h"
-
-// Up to this many right-hand sides, reading the triangle for each costs less than the launches of a recursion.
-#define FEW_COLUMNS 4
-
-static pumice_matrix rows_of(pumice_matrix a, int64_t first, int64_t count) {
-    return block_of(a, first, 0, count, a.columns);
-}
-
-static triangle diagonal_block(triangle t, int64_t first, int64_t order) {
-    t.a = block_of(t.a, first, first, order, order);
-    return t;
-}
-
-// Row i of b is zero from column i + `reach` on.
-static pumice_status substitute_halves(pumice_context *ctx, const update_plan *plan, triangle t, pumice_matrix b,
-                                       int64_t reach) {
-    int64_t n = b.rows;
-    b.columns = MIN(b.columns, n - 1 + reach);
-    if (n <= plan->base)
-        return FUNCTION_OF_TYPE(substitution_kernel, b.type, substitute_in_one_launch)(ctx, t, b);
-    bool is_forward = (t.half == LOWER_HALF) == (t.form == PLAIN);
-    int64_t early = split_point(plan, n, plan->base), late = n - early;
-    int64_t early_row = is_forward ? 0 : late, late_row = is_forward ? early : 0;
-    pumice_matrix coupling = block_of(t.form == PLAIN ? t.a : transpose(t.a), late_row, early_row, late, early);
-    pumice_matrix reached = block_of(b, 0, 0, n, MIN(b.columns, early - 1 + reach));
-    TRY(substitute_halves(ctx, plan, diagonal_block(t, early_row, early), rows_of(b, early_row, early), reach));
-    TRY(subtract_blocks(ctx, plan, coupling, t.form == ADJOINT, rows_of(reached, early_row, early),
-                        rows_of(reached, late_row, late)));
-    return substitute_halves(ctx, plan, diagonal_block(t, late_row, late), rows_of(b, late_row, late), reach + early);
-}
-
-pumice_status substitute_on_gpu(pumice_context *ctx, triangle t, pumice_matrix b, bool is_triangular) {
-    if (b.columns <= FEW_COLUMNS && b.rows > SUBSTITUTION_ORDER(b.type))
-        return FUNCTION_OF_TYPE(substitution_kernel, b.type, substitute_in_one_launch)(ctx, t, b);
-    update_plan plan;
-    TRY(plan_updates(ctx, t.a, PUMICE_PRECISION_FULL, &plan));
-    return substitute_halves(ctx, &plan, t, b, is_triangular ? 1 : b.columns);
-}
+#include "factor/substitution.h"
 
 // A few leading columns, without pivoting: A11 = L11 U11, and U11^T L21^T = A21^T. For a Hermitian A, U11 is L11^H.
 static pumice_status factor_unpivoted(pumice_context *ctx, const update_plan *plan, pumice_matrix a,
@@ -66,12 +28,45 @@ static pumice_status factor_definite_columns(pumice_context *ctx, const update_p
     return factor_definite_columns(ctx, plan, rest);
 }
 
+// The next panel is updated and factored on an urgent stream, while the caller's stream updates the rest.
+static pumice_status factor_definite_ahead(pumice_context *ctx, const update_plan *plan, pumice_matrix a, void *own,
+                                           void *urgent) {
+    int64_t n = a.rows, depth = split_point(plan, n, plan->base);
+    TRY(order_streams(ctx, own, urgent));
+    for (int64_t first = 0;; first += depth) {
+        int64_t next = MIN(n, first + depth), rest = MIN(n, next + depth);
+        ctx->stream = urgent;
+        TRY(factor_definite_columns(ctx, plan, block_of(a, first, first, n - first, next - first)));
+        if (next == n)
+            return PUMICE_OK;
+        TRY(order_streams(ctx, own, urgent));
+        TRY(order_streams(ctx, urgent, own));
+        TRY(subtract_trapezoid(ctx, plan, block_of(a, next, first, n - next, depth),
+                               block_of(a, next, next, n - next, rest - next)));
+        ctx->stream = own;
+        if (rest < n)
+            TRY(subtract_trapezoid(ctx, plan, block_of(a, rest, first, n - rest, depth),
+                                   block_of(a, rest, rest, n - rest, n - rest)));
+    }
+}
+
+// A batch fills the GPU by itself, and so do the products in a lesser precision. A capture cannot start a second
+// cuBLAS handle.
 pumice_status factor_definite_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_precision precision) {
     update_plan plan;
     TRY(plan_updates(ctx, a, precision, &plan));
-    pumice_status status = factor_definite_columns(ctx, &plan, a);
-    release_updates(ctx, a, &plan);
-    return status;
+    if (precision != PUMICE_PRECISION_FULL || a.batch > 1 || a.rows <= 2 * MAX(plan.deepest, plan.base) ||
+        !can_wait(ctx, a.location)) {
+        pumice_status status = factor_definite_columns(ctx, &plan, a);
+        release_updates(ctx, a, &plan);
+        return status;
+    }
+    void *own = ctx->stream, *urgent;
+    TRY(side_stream(ctx, 0, &urgent));
+    pumice_status status = factor_definite_ahead(ctx, &plan, a, own, urgent);
+    ctx->stream = own;
+    pumice_status joined = order_streams(ctx, urgent, own);
+    return status == PUMICE_OK ? joined : status;
 }
 
 // A22 -= L21 U12, where the columns from `first` have been factored up to `split`, and A22 reaches to `end`.

@@ -50,8 +50,12 @@ pumice_status TYPED(small_on_gpu)(pumice_context *ctx, const small_job *job) {
         seats = 1;
     int threads = seats > 1 ? WARP_WIDTH : (int)MIN(round_up(order, WARP_WIDTH), MOST_TEAM_THREADS);
     small_arguments p = {*job, NULL, bytes_for(job, seats), divide_up(job->a.batch, seats)};
-    if (p.bytes <= max_shared_bytes(ctx) && is_plain_solve(job) && seats == 32 && order >= 2 && order <= GROWTHLESS_ORDER)
-        return launch(ctx, order == 2 ? plain_solve_kernel<2> : order == 3 ? plain_solve_kernel<3> : plain_solve_kernel<4>,
+    if (p.bytes <= max_shared_bytes(ctx) && is_plain_solve(job) && seats == 32 && order >= 2 &&
+        order <= GROWTHLESS_ORDER)
+        return launch(ctx,
+                      order == 2   ? plain_solve_kernel<2>
+                      : order == 3 ? plain_solve_kernel<3>
+                                   : plain_solve_kernel<4>,
                       p.cohorts, threads, p.bytes, p);
     if (p.bytes <= max_shared_bytes(ctx) && is_plain_solve(job) && seats == 1 && order <= WARP_WIDTH)
         return launch(ctx, plain_solve_kernel<0>, p.cohorts, threads, p.bytes, p);

@@ -11,7 +11,7 @@
 // "auto" refines only if there are this many rows for each right-hand side.
 #define ROWS_PER_REFINED_COLUMN 256
 // "auto" gives up after a step for each so many rows: they then cost less than half a full factorisation.
-#define ROWS_PER_STEP 1024
+#define ROWS_PER_STEP 800
 #define LEAST_AUTO_STEPS 10
 #define MOST_STEPS 200
 // Refinement holds five blocks like x, the solves one, and GMRES at least eleven.
@@ -79,13 +79,19 @@ static pumice_status solve_in_full(pumice_context *ctx, const linear_system *s, 
 
 // ---- Lesser precisions ----
 
+// Cholesky's has half the work to save, so it must be larger to gain as much.
+static bool is_large_enough(const pumice_context *ctx, pumice_matrix a, bool is_definite, tuning_key least_order) {
+    return (is_definite ? a.rows * 2 / 3 : a.rows) >= tuned(ctx, least_order, a.type);
+}
+
 // The one that is used when `asked` is. A CPU has nothing faster than FP32.
-static pumice_precision available_precision(const pumice_context *ctx, pumice_matrix x, pumice_precision asked) {
+static pumice_precision available_precision(const pumice_context *ctx, pumice_matrix x, bool is_definite,
+                                            pumice_precision asked) {
     bool is_cpu = ctx->device == PUMICE_CPU, is_single = pumice_complex_type(x.type) == PUMICE_COMPLEX64;
-    int64_t least_order = is_cpu
-                              ? tuned(ctx, SOLVE_CPU_FP32_MIN_N, x.type)
-                              : MIN(tuned(ctx, SOLVE_GPU_FP32_MIN_N, x.type), tuned(ctx, SOLVE_GPU_FP16_MIN_N, x.type));
-    bool pays = x.rows >= least_order && (x.columns - 1) * ROWS_PER_REFINED_COLUMN < x.rows;
+    bool is_large = is_cpu ? is_large_enough(ctx, x, is_definite, SOLVE_CPU_FP32_MIN_N)
+                           : is_large_enough(ctx, x, is_definite, SOLVE_GPU_FP32_MIN_N) ||
+                                 is_large_enough(ctx, x, is_definite, SOLVE_GPU_FP16_MIN_N);
+    bool pays = is_large && (x.columns - 1) * ROWS_PER_REFINED_COLUMN < x.rows;
     if (asked == PUMICE_PRECISION_FULL || is_empty(x) || (is_cpu && is_single) ||
         (asked == PUMICE_PRECISION_AUTO && !pays))
         return PUMICE_PRECISION_FULL;
@@ -96,13 +102,13 @@ static pumice_precision available_precision(const pumice_context *ctx, pumice_ma
 static pumice_status choose_precision(pumice_context *ctx, pumice_matrix a, factors *f, int32_t *verdicts) {
     TRY(review(ctx, &(review_job){JUDGE_DOMINANCE, .a = a, .sizes = f->sizes_of_a, .counts = f->exchanges}));
     TRY(read_back(ctx, a.location, f->exchanges, verdicts, a.batch * sizeof *verdicts));
-    int least = a.rows >= tuned(ctx, SOLVE_GPU_FP16_MIN_N, a.type) ? DIAGONALLY_DOMINANT : NOT_DOMINANT;
+    int least = is_large_enough(ctx, a, f->is_definite, SOLVE_GPU_FP16_MIN_N) ? DIAGONALLY_DOMINANT : NOT_DOMINANT;
     for (int64_t member = 0; member < a.batch; member++)
         least = MIN(least, verdicts[member]);
     f->skips_pivoting = least == DIAGONALLY_DOMINANT;
-    f->precision = least != NOT_DOMINANT                                ? PUMICE_PRECISION_FP16
-                   : a.rows >= tuned(ctx, SOLVE_GPU_FP32_MIN_N, a.type) ? PUMICE_PRECISION_FP32
-                                                                        : PUMICE_PRECISION_FULL;
+    f->precision = least != NOT_DOMINANT                                           ? PUMICE_PRECISION_FP16
+                   : is_large_enough(ctx, a, f->is_definite, SOLVE_GPU_FP32_MIN_N) ? PUMICE_PRECISION_FP32
+                                                                                   : PUMICE_PRECISION_FULL;
     return PUMICE_OK;
 }
 
@@ -234,7 +240,7 @@ pumice_status pumice_solve(pumice_context *ctx, pumice_matrix a, pumice_matrix b
     TRY(check_square_operand(ctx, "a", a));
     TRY(check_sides(ctx, a, a.type, b, x));
     TRY(check_precision(ctx, plan.options.precision));
-    plan.precision = available_precision(ctx, x, plan.options.precision);
+    plan.precision = available_precision(ctx, x, plan.options.positive_definite, plan.options.precision);
     return run_solve(ctx, &(batch_call){.operands = {{"a", a, INPUT}, {"b", b, INPUT}, {"x", x, OUTPUT}}}, &plan, info);
 }
 

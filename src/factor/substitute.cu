@@ -70,8 +70,7 @@ constexpr int WORDS = sizeof(scalar) / sizeof(uint32_t);
 
 typedef struct {
     shared_triangle<BANDS> l;
-    alignas(row_pair) scalar partial[BAND][ORDER + 1]; // and at last the block's own part of the solution
-    scalar solved[2][ORDER];
+    scalar solved[2][ORDER], partial[BAND][ORDER + 1];
     row_pair rest[ORDER / 2];
     unsigned ticket;
 } vector_block;
@@ -117,7 +116,69 @@ TEAM_INLINE void sum_products(const substitution &p, int64_t member, int top, co
         s->partial[column][r * BAND + row] = conjugate_if(p.conjugates, sums[r]);
 }
 
-// Blocks take their rows in the order in which they start, so those that one waits for are running.
+// The triangle becomes its inverse, diagonal included, in its own place.
+TEAM_INLINE void invert_triangle(shared_triangle<BANDS> *l, int rows) {
+    constexpr int GROUPS = SQUARE_THREADS / BAND_LANES, COLUMNS = ORDER / GROUPS;
+    int pair = pair_of_lane(), first = (threadIdx.x / WARP_WIDTH * WARP_GROUPS + group_of_lane()) * COLUMNS;
+    row_pair x[COLUMNS][BANDS];
+    UNROLLED
+    for (int k = 0; k < COLUMNS * BANDS; k++) {
+        int below = k % BANDS * BAND + 2 * pair - first - k / BANDS;
+        x[k / BANDS][k % BANDS] = {{constant(below == 0), constant(below == -1)}};
+    }
+    __syncthreads();
+    solve_bands<true, BANDS, COLUMNS>(l, rows, x);
+    __syncthreads();
+    UNROLLED
+    for (int k = 0; k < COLUMNS * BANDS; k++)
+        if (k % BANDS >= first / BAND)
+            *pair_at(l, k % BANDS, pair, first / BAND, first % BAND + k / BANDS) = x[k / BANDS][k % BANDS];
+}
+
+// The two ways from `rest` to the block's part of the solution, which they leave there.
+TEAM_INLINE void solve_by_one_warp(vector_block *s, int rows) {
+    if (threadIdx.x >= WARP_WIDTH)
+        return;
+    row_pair x[1][BANDS];
+    UNROLLED
+    for (int b = 0; b < BANDS; b++)
+        x[0][b] = s->rest[b * BAND_LANES + pair_of_lane()];
+    solve_bands<true, BANDS, 1>(&s->l, rows, x);
+    UNROLLED
+    for (int b = 0; b < BANDS; b++)
+        if (group_of_lane() == 0)
+            s->rest[b * BAND_LANES + pair_of_lane()] = x[0][b];
+}
+
+TEAM_INLINE scalar sum_of_partials(const vector_block *s) {
+    scalar sums[2] = {};
+    UNROLLED
+    for (int column = 0; column < BAND; column++)
+        sums[column % 2] = add(sums[column % 2], s->partial[column][threadIdx.x]);
+    return add(sums[0], sums[1]);
+}
+
+TEAM_INLINE void multiply_by_inverse(vector_block *s) {
+    int row = threadIdx.x % BAND, column = threadIdx.x / BAND;
+    scalar sums[BANDS] = {};
+    UNROLLED
+    for (int c = 0; c < BANDS; c++) {
+        scalar x = s->rest[c * BAND_LANES + column / 2].of[column % 2];
+        UNROLLED
+        for (int r = c; r < BANDS; r++)
+            sums[r] = add_product(sums[r], pair_at(&s->l, r, row / 2, c, column)->of[row % 2], x);
+    }
+    UNROLLED
+    for (int r = 0; r < BANDS; r++)
+        s->partial[column][r * BAND + row] = sums[r];
+    __syncthreads();
+    if (threadIdx.x < ORDER)
+        s->rest[threadIdx.x / 2].of[threadIdx.x % 2] = sum_of_partials(s);
+}
+
+// Blocks take their rows in the order in which they start, so those that one waits for are running. A ROUGH one inverts
+// its triangle while it waits.
+template <bool ROUGH>
 static __global__ void __launch_bounds__(SQUARE_THREADS, BLOCKS_PER_PROCESSOR)
     substitute_vector(const __grid_constant__ substitution p) {
     vector_block *s = (vector_block *)dynamic_shared_memory();
@@ -131,45 +192,35 @@ static __global__ void __launch_bounds__(SQUARE_THREADS, BLOCKS_PER_PROCESSOR)
     scalar *mine = (scalar *)p.b.data + entry_index(&p.b, member, top + thread, system % p.b.columns);
     scalar rest = thread < rows ? *mine : constant(0);
     load_triangle(block_on_diagonal(p, member, top), &s->l);
+    if (ROUGH)
+        invert_triangle(&s->l, rows);
     sum_products(p, member, top, words, s);
     __syncthreads();
-    if (thread < ORDER) {
-        scalar sums[2] = {};
-        UNROLLED
-        for (int column = 0; column < BAND; column++)
-            sums[column % 2] = add(sums[column % 2], s->partial[column][thread]);
-        s->rest[thread / 2].of[thread % 2] = subtract(rest, add(sums[0], sums[1]));
-    }
+    if (thread < ORDER)
+        s->rest[thread / 2].of[thread % 2] = subtract(rest, sum_of_partials(s));
     __syncthreads();
-    if (thread < WARP_WIDTH) {
-        row_pair x[1][BANDS];
-        UNROLLED
-        for (int b = 0; b < BANDS; b++)
-            x[0][b] = s->rest[b * BAND_LANES + pair_of_lane()];
-        solve_bands<true, BANDS, 1>(&s->l, rows, x);
-        UNROLLED
-        for (int b = 0; b < BANDS; b++)
-            if (group_of_lane() == 0)
-                ((row_pair *)s->partial)[b * BAND_LANES + pair_of_lane()] = x[0][b];
-    }
+    if (ROUGH)
+        multiply_by_inverse(s);
+    else
+        solve_by_one_warp(s, rows);
     __syncthreads();
     for (int w = thread; w < rows * WORDS; w += SQUARE_THREADS) {
         uint32_t contents;
-        memcpy(&contents, (const uint32_t *)s->partial + w, sizeof contents);
+        memcpy(&contents, (const uint32_t *)s->rest + w, sizeof contents);
         store_relaxed(words + (int64_t)top * WORDS + w, (uint64_t)1 << 32 | contents);
     }
     if (thread < rows)
-        *mine = ((const row_pair *)s->partial)[thread / 2].of[thread % 2];
+        *mine = s->rest[thread / 2].of[thread % 2];
 }
 
-static pumice_status launch_vectors(pumice_context *ctx, substitution p) {
+static pumice_status launch_vectors(pumice_context *ctx, substitution p, bool is_rough) {
     p.strips = (unsigned)(p.b.batch * p.b.columns);
     size_t bytes = (1 + (size_t)p.strips * p.b.rows * WORDS) * sizeof *p.mailbox;
     TRY(acquire_workspace(ctx, p.b.location, bytes, (void **)&p.mailbox));
     pumice_status status = cuda_backend.clear(ctx, p.mailbox, bytes);
     if (status == PUMICE_OK)
-        status = launch(ctx, substitute_vector, p.strips * divide_up(p.b.rows, ORDER), SQUARE_THREADS,
-                        sizeof(vector_block), p);
+        status = launch(ctx, is_rough ? substitute_vector<REAL_BITS == 32> : substitute_vector<false>,
+                        p.strips * divide_up(p.b.rows, ORDER), SQUARE_THREADS, sizeof(vector_block), p);
     release_workspace(ctx, p.b.location, p.mailbox);
     return status;
 }
@@ -181,7 +232,7 @@ static pumice_matrix upside_down(pumice_matrix a) {
 }
 
 // An upper triangle is a lower one with its rows and columns reversed. Strips are as narrow as fills the GPU.
-pumice_status TYPED(substitute_in_one_launch)(pumice_context *ctx, triangle t, pumice_matrix b) {
+pumice_status TYPED(substitute_in_one_launch)(pumice_context *ctx, triangle t, pumice_matrix b, bool is_rough) {
     substitution p = {t.form == PLAIN ? t.a : transpose(t.a), b, t.form == ADJOINT, t.is_unit};
     if ((t.half == LOWER_HALF) != (t.form == PLAIN)) {
         p.l = transpose(upside_down(transpose(upside_down(p.l))));
@@ -189,7 +240,7 @@ pumice_status TYPED(substitute_in_one_launch)(pumice_context *ctx, triangle t, p
     }
     p.is_by_columns = llabs(p.l.row_stride) < llabs(p.l.column_stride);
     if (b.rows > ORDER)
-        return launch_vectors(ctx, p);
+        return launch_vectors(ctx, p, is_rough);
     int64_t warps = b.batch * divide_up(b.columns, WARP_COLUMNS);
     p.warps = (int)MIN(divide_up(warps, ctx->gpu->processors), SQUARE_THREADS / WARP_WIDTH);
     p.strips = (unsigned)divide_up(b.columns, p.warps * WARP_COLUMNS);

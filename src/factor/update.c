@@ -7,6 +7,8 @@
 #define LEFT_SCALE 4096.0f
 // Tensor cores want lines aligned to this many entries.
 #define LINE_ALIGNMENT 64
+// Deeper updates run faster, but leave more of the work to the panels, so only large matrices get the deepest.
+#define ROWS_PER_DEPTH 16
 
 static bool is_packed(pumice_precision precision) {
     return precision == PUMICE_PRECISION_FP32 || precision == PUMICE_PRECISION_FP16 ||
@@ -41,7 +43,10 @@ static packing plan_packing(arena *memory, const update_plan *plan, pumice_matri
 
 pumice_status plan_updates(pumice_context *ctx, pumice_matrix a, pumice_precision precision, update_plan *plan) {
     *plan = (update_plan){precision, MAX(1, MIN(tuned(ctx, FACTOR_BASE, a.type), SUBSTITUTION_ORDER(a.type)))};
-    plan->deepest = tuned(ctx, precision == PUMICE_PRECISION_FULL ? FACTOR_DEPTH : FACTOR_NARROW_DEPTH, a.type);
+    int64_t most = tuned(ctx, precision == PUMICE_PRECISION_FULL ? FACTOR_DEPTH : FACTOR_NARROW_DEPTH, a.type);
+    plan->deepest = MIN(most, MAX(most / 2, a.rows / ROWS_PER_DEPTH));
+    if (a.location == PUMICE_CPU) // it only substitutes, and ends in the BLAS
+        plan->base = 2 * plan->base;
     if (!is_packed(precision))
         return PUMICE_OK;
     int64_t n = (int64_t)round_up(a.rows, LINE_ALIGNMENT);
@@ -87,7 +92,10 @@ static pumice_status prepare(pumice_context *ctx, const update_plan *plan, produ
                        1,
                        parts * p->c.batch_stride};
     *p = (product){job.packed_a, job.packed_b, c, {{-1 / job.scale}, {1}}, parts};
-    return pack_operands(ctx, &job);
+#ifdef HAS_GPU
+    TRY(pack_operands(ctx, &job));
+#endif
+    return (void)ctx, PUMICE_OK;
 }
 
 pumice_status subtract_blocks(pumice_context *ctx, const update_plan *plan, pumice_matrix a, bool conjugates_a,

@@ -1,4 +1,4 @@
-// The products that carry nearly all the work of a blocked factorisation on the GPU, in the precision asked for.
+// The products that carry nearly all the work of a blocked factorisation, in the precision asked for.
 #pragma once
 
 #include "backend/gemm.h"

@@ -29,9 +29,17 @@ def parse_device(name: str) -> int | None:
 
 
 def bundled_blas() -> str | None:
-    """The library inside scipy-openblas32, found without loading it."""
-    spec = find_spec("scipy_openblas32")
-    return str(Path(spec.origin).parent / "lib" / "libscipy_openblas.so") if spec and spec.origin else None
+    """The library inside scipy-openblas32, else inside SciPy's or NumPy's wheel, found without loading it."""
+    places = {"scipy_openblas32": "lib", "scipy": "../scipy.libs", "numpy": "../numpy.libs"}
+    for package, folder in places.items():
+        spec = find_spec(package)
+        if (
+            spec
+            and spec.origin
+            and (found := sorted((Path(spec.origin).parent / folder).glob("libscipy_openblas*.so")))
+        ):
+            return str(found[0].resolve())
+    return None
 
 
 if _blas := bundled_blas():
