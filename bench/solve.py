@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from ctypes import byref, c_int, c_size_t
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 import pumice
 
+from . import cusolver
 from .harness import Case, Contender, Suite
 
 # This times sqrt(n) on the diagonal makes a Gaussian matrix well conditioned.
@@ -57,6 +59,22 @@ def library_name(device: str) -> str:
     return "NumPy" if device == "cpu" else "PyTorch"
 
 
+def refining_solver(a: Any, b: Any) -> Callable[[], Any]:
+    """cuSOLVER's LU in FP16 with refinement. It is given the matrix by columns, and keeps it unless it falls back."""
+    torch, n, size = module_of(a), a.shape[-1], c_size_t()
+    name = {"float32": "SH", "float64": "DH", "complex64": "CK", "complex128": "ZK"}[cusolver.type_name(a)] + "gesv"
+    x, pivots = torch.empty_like(b), a.new_empty(n + 1, dtype=torch.int32)
+    given = (cusolver.created(), n, 1, a.mT.contiguous(), n, pivots, b, n, x, n)
+    cusolver.invoke(f"{name}_bufferSize", *given, None, byref(size))
+    work = a.new_empty(size.value, dtype=torch.uint8)
+
+    def solve() -> Any:
+        cusolver.invoke(name, *given, work, size, byref(c_int()), pivots[n:])
+        return x
+
+    return solve
+
+
 def solve_case(kind: str, precision: Any, shape: str, type_name: str, device: str) -> Case:
     a = matrices(kind, shape, type_name, device)
     b, module = gaussian(type_name, device, *a.shape[:-1], 1), module_of(a)
@@ -64,6 +82,8 @@ def solve_case(kind: str, precision: Any, shape: str, type_name: str, device: st
     peers = {library_name(device): lambda: module.linalg.solve(a, b)}
     if structure == "pos" and device == "cuda":
         peers = {"PyTorch": lambda: module.cholesky_solve(b, module.linalg.cholesky(a))}
+    elif device == "cuda" and precision == "auto" and len(a) == 1 and kind == "shifted":  # elsewhere it is slower
+        peers["cuSOLVER FP16"] = refining_solver(a, b)
     ours = partial(pumice.solve, a, b, assume_a=structure, precision=precision)
     return versus(ours, peers, lambda x: in_units(a @ x - b, a, x))
 

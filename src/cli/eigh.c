@@ -1,76 +1,25 @@
 // pumice eigh.
 #include <err.h>
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
+#include "cli/operands.h"
 #include "cli/plot.h"
 #include "cli/residual.h"
+#include "cli/structure.h"
 #include "core/compiler.h"
 
-// Mirrored entries may differ by this times n eps, relative to the largest entry, as those of a computed product do.
-#define ASYMMETRY_ALLOWED 4
+#define FOR_ANY_MATRIX "pumice eig takes any matrix"
 
-static bool is_finite_entry(double complex x) { return isfinite(creal(x)) && isfinite(cimag(x)); }
-
-static void require_hermitian(const char *path, pumice_matrix a) {
-    double epsilon = pumice_real_type(a.type) == PUMICE_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
-    for (int64_t member = 0; member < a.batch; member++) {
-        double largest = 0;
-        for (int64_t k = 0; k < a.rows * a.rows; k++) {
-            double complex x = get_entry(a, member, k / a.rows, k % a.rows);
-            largest = is_finite_entry(x) ? fmax(largest, fmax(fabs(creal(x)), fabs(cimag(x)))) : largest;
-        }
-        for (int64_t i = 0; i < a.rows; i++) {
-            for (int64_t j = 0; j <= i; j++) {
-                double complex below = get_entry(a, member, i, j), above = conj(get_entry(a, member, j, i));
-                if (is_finite_entry(below) &&
-                    !(cabs(below - above) <= ASYMMETRY_ALLOWED * (double)a.rows * epsilon * largest))
-                    errx(EXIT_BAD_INPUT,
-                         "%s: matrix %" PRId64 " is not Hermitian in row %" PRId64 " and column %" PRId64
-                         ", counted from 1; pumice eig takes any matrix",
-                         path, member + 1, i + 1, j + 1);
-            }
-        }
-    }
-}
-
-static void require_lower_triangle(const char *path, pumice_matrix l) {
-    for (int64_t member = 0; member < l.batch; member++)
-        for (int64_t i = 0; i < l.rows; i++)
-            for (int64_t j = i + 1; j < l.rows; j++)
-                if (get_entry(l, member, i, j) != 0)
-                    errx(EXIT_BAD_INPUT, "%s: with --cholesky the matrix must be lower triangular", path);
-}
-
-static void copy_entries(pumice_matrix from, pumice_matrix to) {
-    for (int64_t member = 0; member < to.batch; member++)
-        for (int64_t i = 0; i < to.rows; i++)
-            for (int64_t j = 0; j < to.columns; j++)
-                set_entry(to, member, i, j, get_entry(from, member, i, j));
-}
-
-static void convert_to(array *a, pumice_type type) {
-    if (a->view.type == type)
-        return;
-    array converted = matrices_like(a, type, a->view.rows, a->view.columns);
-    copy_entries(a->view, converted.view);
-    free(a->view.data);
-    *a = converted;
-}
-
-// Brings both to one type. A single B serves the whole batch.
 static pumice_matrix read_b(const arguments *given, array *a) {
     array b = read_square_input(given, 1);
     if (b.view.rows != a->view.rows || (b.view.batch != a->view.batch && b.view.batch != 1))
         errx(EXIT_BAD_INPUT, "%s: B must be of A's order, and one matrix or as many as A has", given->files[1]);
-    (option_text(given, "cholesky") ? require_lower_triangle : require_hermitian)(given->files[1], b.view);
-    pumice_type type = MAX(pumice_real_type(a->view.type), pumice_real_type(b.view.type));
-    type = is_complex_array(a->view) || is_complex_array(b.view) ? pumice_complex_type(type) : type;
-    convert_to(a, type);
-    convert_to(&b, type);
-    b.view.batch_stride *= b.view.batch > 1;
-    b.view.batch = a->view.batch;
+    if (!option_text(given, "cholesky"))
+        require_hermitian(given->files[1], b.view, FOR_ANY_MATRIX);
+    else if (!is_triangular(b.view, false))
+        errx(EXIT_BAD_INPUT, "%s: with --cholesky the matrix must be lower triangular", given->files[1]);
+    match_operands(a, &b);
     return b.view;
 }
 
@@ -130,9 +79,7 @@ static pumice_matrix product_of(const shell_run *run, pumice_matrix a, pumice_ma
 }
 
 static pumice_matrix times_own_adjoint(const shell_run *run, pumice_matrix l) {
-    pumice_matrix adjoint = matrices_like(run->a, l.type, l.rows, l.rows).view;
-    for (int64_t k = 0, n = l.rows; k < l.batch * n * n; k++)
-        set_entry(adjoint, k / (n * n), k / n % n, k % n, conj(get_entry(l, k / (n * n), k % n, k / n % n)));
+    pumice_matrix adjoint = adjoint_of(run->a, l).view;
     pumice_matrix product = product_of(run, l, adjoint);
     free(adjoint.data);
     return product;
@@ -168,16 +115,11 @@ static void trim(pumice_matrix *a, int64_t rows, int64_t columns) {
     *a = kept;
 }
 
-static double complex numbered_value(const void *source, int64_t k) {
-    const pumice_matrix *w = source;
-    return (double)(k % w->rows) + I * creal(get_entry(*w, k / w->rows, k % w->rows, 0));
-}
-
 static int run_eigh(const arguments *given) {
     array a = read_square_input(given, 0);
     int64_t n = a.view.rows, batch = a.view.batch, found = 0;
     pumice_eigh_options o = read_options(given, n);
-    require_hermitian(given->files[0], a.view);
+    require_hermitian(given->files[0], a.view, FOR_ANY_MATRIX);
     o.b = given->file_count > 1 ? read_b(given, &a) : pumice_none();
     const char *values_path = output_path(given, "output", &a), *vectors_path = output_path(given, "vectors", &a);
     const char *plot = plot_path(given);

@@ -24,7 +24,8 @@ static void print_json(const char *label, pumice_description d) {
     printf("\", \"processors\": %d, \"memory_bytes\": %" PRId64 ", \"has_library\": %s, \"library\": \"", d.processors,
            d.memory_bytes, d.has_library ? "true" : "false");
     print_escaped(stdout, d.library, IN_JSON);
-    printf("\"}");
+    printf("\", \"integer_bits\": %d, \"controls_threads\": %s, \"is_serialized\": %s}", d.integer_bits,
+           d.controls_threads ? "true" : "false", d.is_serialized ? "true" : "false");
 }
 
 static int run_info(const arguments *given) {
@@ -42,6 +43,9 @@ static int run_info(const arguments *given) {
         } else {
             printf("%-7s %s, %d %s, %.1f GiB\n        %s\n", label, d.name, d.processors,
                    device == PUMICE_CPU ? "threads" : "multiprocessors", (double)d.memory_bytes / (1 << 30), d.library);
+            if (device == PUMICE_CPU && d.has_library)
+                printf("        %d-bit integers, %s thread control, calls %s\n", d.integer_bits,
+                       d.controls_threads ? "with" : "without", d.is_serialized ? "serialised" : "in parallel");
         }
     }
     if (is_json)

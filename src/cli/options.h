@@ -16,6 +16,8 @@ typedef struct {
 
 #define DEVICE_OPTION                                                                                                  \
     { "device", 0, "auto|cpu|cuda|cuda:N", "where to run; auto, the default, takes the faster" }
+#define OUTPUT_OPTION                                                                                                  \
+    { "output", 'o', "FILE", "write the result to .npy or .mtx instead of printing it" }
 #define JSON_OPTION                                                                                                    \
     { "json", 0, NULL, "print one JSON object" }
 #define NO_CHECK_OPTION                                                                                                \

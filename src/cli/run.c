@@ -110,6 +110,11 @@ void add_figure(shell_run *run, const char *name, double value) {
     run->figures[run->figure_count++].value = value;
 }
 
+void add_word(shell_run *run, const char *name, const char *word) {
+    run->figures[run->figure_count].word = word;
+    add_figure(run, name, 0);
+}
+
 static void print_table(const result_column *columns, int column_count, int64_t rows) {
     for (int64_t member = 0; column_count > 0 && member < columns->values->view.batch; member++) {
         if (member > 0)
@@ -175,7 +180,10 @@ static void print_json(const shell_run *run, const char *device, const result_co
            pumice_type_name(a.type), a.rows, a.columns, a.batch, device, run->seconds);
     for (int k = 0; k < run->figure_count; k++) {
         printf(", \"%s\": ", run->figures[k].name);
-        print_json_number(run->figures[k].value, round_trip_digits(PUMICE_FLOAT64));
+        if (run->figures[k].word)
+            printf("\"%s\"", run->figures[k].word);
+        else
+            print_json_number(run->figures[k].value, round_trip_digits(PUMICE_FLOAT64));
     }
     fputs(", \"failures\": [", stdout);
     for (int64_t member = 0, printed = 0; member < a.batch; member++)
@@ -195,7 +203,10 @@ static void print_summary(const shell_run *run, const char *device) {
     fprintf(stderr, "%" PRId64 " x %" PRId64 " %s on %s in %.3g s", a.rows, a.columns, pumice_type_name(a.type), device,
             run->seconds);
     for (int k = 0; k < run->figure_count; k++)
-        fprintf(stderr, ", %s %.6g", run->figures[k].name, run->figures[k].value);
+        if (run->figures[k].word)
+            fprintf(stderr, ", %s %s", run->figures[k].name, run->figures[k].word);
+        else
+            fprintf(stderr, ", %s %.6g", run->figures[k].name, run->figures[k].value);
     fputc('\n', stderr);
 }
 
@@ -212,4 +223,18 @@ int finish_run(shell_run *run, const result_column *columns, int column_count, i
     pumice_context_destroy(run->ctx);
     free(run->statuses);
     return run->failures > 0 ? EXIT_NUMERICAL_FAILURE : EXIT_SUCCESS;
+}
+
+int finish_with_array(shell_run *run, const char *name, const array *result, const char *path) {
+    if (path)
+        write_array(path, result);
+    int status = finish_run(run, &(result_column){name, result}, path ? 0 : 1, result->view.rows);
+    free(result->view.data);
+    free(run->a->view.data);
+    return status;
+}
+
+double product_seconds(pumice_matrix a, int64_t columns) {
+    return (double)a.batch * (double)a.rows * (double)a.columns * (double)columns *
+           (is_complex_array(a) ? 2e-10 : 5e-11);
 }

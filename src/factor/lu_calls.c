@@ -81,15 +81,11 @@ static pumice_status determinant_chunk(pumice_context *ctx, const batch_call *ca
     return review(ctx, &(review_job){PUBLISH, statuses, job.x, job.y});
 }
 
-static pumice_type real_type_of(pumice_type type) {
-    return pumice_complex_type(type) == PUMICE_COMPLEX64 ? PUMICE_FLOAT32 : PUMICE_FLOAT64;
-}
-
 pumice_status pumice_slogdet(pumice_context *ctx, pumice_matrix a, pumice_matrix sign, pumice_matrix logabsdet,
                              int32_t *info) {
     TRY(check_square_operand(ctx, "a", a));
     TRY(check_shape(ctx, "sign", sign, a.type, 1, 1, a.batch));
-    TRY(check_shape(ctx, "logabsdet", logabsdet, real_type_of(a.type), 1, 1, a.batch));
+    TRY(check_shape(ctx, "logabsdet", logabsdet, pumice_real_type(a.type), 1, 1, a.batch));
     batch_call call = {.operands = {{"a", a, INPUT}, {"sign", sign, OUTPUT}, {"logabsdet", logabsdet, OUTPUT}},
                        .bytes_per_member = suits_teams(ctx, ctx->device, a.type, a.rows) ? 0 : factor_bytes(a),
                        .run = determinant_chunk};
@@ -137,7 +133,7 @@ static pumice_status condition_chunk(pumice_context *ctx, const batch_call *call
 
 pumice_status pumice_cond_estimate(pumice_context *ctx, pumice_matrix a, pumice_matrix estimate, int32_t *info) {
     TRY(check_square_operand(ctx, "a", a));
-    TRY(check_shape(ctx, "the estimate", estimate, real_type_of(a.type), 1, 1, a.batch));
+    TRY(check_shape(ctx, "the estimate", estimate, pumice_real_type(a.type), 1, 1, a.batch));
     if (a.rows == 0 && a.batch > 0)
         return fail(ctx, PUMICE_BAD_ARGUMENT, "an empty matrix has no condition number");
     batch_call call = {.operands = {{"a", a, INPUT}, {"the estimate", estimate, OUTPUT}},
