@@ -8,7 +8,7 @@
 
 #define BAND 32
 // A thread is worth starting for this many entries.
-#define ENTRIES_PER_THREAD 16384
+#define ENTRIES_PER_THREAD 131072
 
 entry_source transposed_source(entry_source from) {
     line_map rows = from.rows;
@@ -110,7 +110,8 @@ static void measure_band(int64_t item, int thread, void *argument) {
 static pumice_status run_bands(entry_pass *pass, void (*body)(int64_t, int, void *)) {
     pumice_matrix a = pass->from.a;
     int64_t bands = a.batch * divide_up(a.rows, BAND);
-    parallel_for(bands, threads_for(MIN(bands, a.batch * a.rows * a.columns / ENTRIES_PER_THREAD)), body, pass);
+    parallel_for_beside_blas(bands, threads_for(MIN(bands, a.batch * a.rows * a.columns / ENTRIES_PER_THREAD)), body,
+                             pass);
     return PUMICE_OK;
 }
 

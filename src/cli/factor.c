@@ -14,7 +14,7 @@ static int run_unary(const arguments *given, array a, const char *name, bool is_
     result.is_vector |= a.is_vector;
     const char *path = output_path(given, "output", &result);
     shell_run run;
-    begin_run(&run, given, &a, product_seconds(a.view, a.view.columns / 2));
+    begin_run(&run, given, &a, dense_product_seconds(a.view, a.view.columns / 2));
     end_call(&run, routine(&run, a.view, result.view));
     return finish_with_array(&run, name, &result, path);
 }
@@ -94,7 +94,7 @@ static int run_slogdet(const arguments *given) {
     array a = read_square_input(given, 0);
     array sign = vectors_like(&a, a.view.type, 1), logarithm = vectors_like(&a, pumice_real_type(a.view.type), 1);
     shell_run run;
-    begin_run(&run, given, &a, product_seconds(a.view, a.view.rows / 3));
+    begin_run(&run, given, &a, dense_product_seconds(a.view, a.view.rows / 3));
     end_call(&run, pumice_slogdet(run.ctx, a.view, sign.view, logarithm.view, run.statuses));
     int status = finish_run(&run, (result_column[]){{"sign", &sign}, {"logabsdet", &logarithm}}, 2, 1);
     free(sign.view.data);
@@ -109,7 +109,7 @@ static int run_qr(const arguments *given) {
     array q = matrices_like(&a, a.view.type, m, rank), r = matrices_like(&a, a.view.type, rank, n);
     const char *r_path = output_path(given, "output", &r), *q_path = output_path(given, "vectors", &q);
     shell_run run;
-    begin_run(&run, given, &a, product_seconds(a.view, 2 * rank));
+    begin_run(&run, given, &a, dense_product_seconds(a.view, 2 * rank));
     end_call(&run, pumice_qr(run.ctx, a.view, q.view, r.view, run.statuses));
     if (q_path)
         write_array(q_path, &q);

@@ -234,7 +234,7 @@ int finish_with_array(shell_run *run, const char *name, const array *result, con
     return status;
 }
 
-double product_seconds(pumice_matrix a, int64_t columns) {
+double dense_product_seconds(pumice_matrix a, int64_t columns) {
     return (double)a.batch * (double)a.rows * (double)a.columns * (double)columns *
            (is_complex_array(a) ? 2e-10 : 5e-11);
 }

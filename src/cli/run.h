@@ -30,7 +30,7 @@ array read_square_input(const arguments *given, int which);
 const char *output_path(const arguments *given, const char *option, const array *like);
 
 // About what one core takes to multiply `a` by so many columns.
-double product_seconds(pumice_matrix a, int64_t columns);
+double dense_product_seconds(pumice_matrix a, int64_t columns);
 // Opens the device and starts the clock. `core_seconds` is a guess at the time on one CPU core, for --device auto.
 void begin_run(shell_run *run, const arguments *given, const array *a, double core_seconds);
 // Stops the clock. Ends the program if the call failed, or if every member did.

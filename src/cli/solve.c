@@ -67,7 +67,7 @@ static int run_solve(const arguments *given) {
         options.report = vectors_like(&a, PUMICE_FLOAT64, PUMICE_REPORT_ROWS).view;
 
     shell_run run;
-    begin_run(&run, given, &a, product_seconds(a.view, a.view.rows / 3 + b.view.columns));
+    begin_run(&run, given, &a, dense_product_seconds(a.view, a.view.rows / 3 + b.view.columns));
     end_call(&run, pumice_solve(run.ctx, a.view, b.view, x.view, &options, run.statuses));
     if (options.report.data)
         summarise(&run, options.report);
@@ -80,7 +80,7 @@ static int run_matmul(const arguments *given) {
     array a = read_array(given->files[0]), b = read_second(given, &a, a.view.columns), c = result_like(&b, a.view.rows);
     const char *path = output_path(given, "output", &c);
     shell_run run;
-    begin_run(&run, given, &a, product_seconds(a.view, b.view.columns));
+    begin_run(&run, given, &a, dense_product_seconds(a.view, b.view.columns));
     end_call(&run, pumice_matmul(run.ctx, a.view, b.view, c.view, NULL));
     free(b.view.data);
     return finish_with_array(&run, "product", &c, path);

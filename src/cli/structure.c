@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-
 // Mirrored entries may differ by this times n eps, relative to the largest entry, as those of a computed product do.
 #define ASYMMETRY_ALLOWED 4
 

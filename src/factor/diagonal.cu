@@ -99,6 +99,6 @@ static __global__ void __launch_bounds__(SQUARE_THREADS) diagonal_block(const __
 
 // Only factors in single precision do without pivoting.
 pumice_status TYPED(factor_diagonal_block)(pumice_context *ctx, pumice_matrix a, bool is_hermitian) {
-    return launch(ctx, is_hermitian ? diagonal_block<true> : diagonal_block<REAL_BITS != 32>, a.batch, SQUARE_THREADS,
-                  sizeof(step_lines), a);
+    void (*const kernels[])(pumice_matrix) = {diagonal_block<REAL_BITS != 32>, diagonal_block<true>};
+    return launch(ctx, kernels[is_hermitian], a.batch, SQUARE_THREADS, sizeof(step_lines), a);
 }

@@ -5,7 +5,6 @@
 #include "factor/bands.h"
 
 constexpr int ORDER = SUBSTITUTION_ORDER(SCALAR_TYPE), BANDS = ORDER / BAND;
-constexpr int BLOCKS_PER_PROCESSOR = sizeof(scalar) == 4 ? 2 : 1;
 
 typedef struct {
     pumice_matrix l, b; // l is lower triangular
@@ -179,7 +178,7 @@ TEAM_INLINE void multiply_by_inverse(vector_block *s) {
 // Blocks take their rows in the order in which they start, so those that one waits for are running. A ROUGH one inverts
 // its triangle while it waits.
 template <bool ROUGH>
-static __global__ void __launch_bounds__(SQUARE_THREADS, BLOCKS_PER_PROCESSOR)
+static __global__ void __launch_bounds__(SQUARE_THREADS, sizeof(scalar) == 4 ? 2 : 1)
     substitute_vector(const __grid_constant__ substitution p) {
     vector_block *s = (vector_block *)dynamic_shared_memory();
     int thread = threadIdx.x;
@@ -214,13 +213,14 @@ static __global__ void __launch_bounds__(SQUARE_THREADS, BLOCKS_PER_PROCESSOR)
 }
 
 static pumice_status launch_vectors(pumice_context *ctx, substitution p, bool is_rough) {
+    void (*const kernels[])(substitution) = {substitute_vector<false>, substitute_vector<REAL_BITS == 32>};
     p.strips = (unsigned)(p.b.batch * p.b.columns);
     size_t bytes = (1 + (size_t)p.strips * p.b.rows * WORDS) * sizeof *p.mailbox;
     TRY(acquire_workspace(ctx, p.b.location, bytes, (void **)&p.mailbox));
     pumice_status status = cuda_backend.clear(ctx, p.mailbox, bytes);
     if (status == PUMICE_OK)
-        status = launch(ctx, is_rough ? substitute_vector<REAL_BITS == 32> : substitute_vector<false>,
-                        p.strips * divide_up(p.b.rows, ORDER), SQUARE_THREADS, sizeof(vector_block), p);
+        status = launch(ctx, kernels[is_rough], p.strips * divide_up(p.b.rows, ORDER), SQUARE_THREADS,
+                        sizeof(vector_block), p);
     release_workspace(ctx, p.b.location, p.mailbox);
     return status;
 }

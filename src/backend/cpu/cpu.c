@@ -2,12 +2,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "backend/backend.h"
 #include "backend/cpu/products.h"
 #include "backend/cpu/threads.h"
 #include "core/arena.h"
+
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 static pumice_status enter(pumice_context *ctx, pumice_device device) { return (void)ctx, (void)device, PUMICE_OK; }
 static void leave(pumice_context *ctx) { (void)ctx; }
@@ -25,7 +28,15 @@ static pumice_status describe(pumice_context *ctx, pumice_description *descripti
     return PUMICE_OK;
 }
 
-static void *allocate(size_t bytes) { return aligned_alloc(ARENA_ALIGNMENT, round_up(bytes, ARENA_ALIGNMENT)); }
+// Fresh memory in small pages takes longer to fault in than to fill.
+static void *allocate(size_t bytes) {
+    size_t alignment = bytes >= 2 * HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : ARENA_ALIGNMENT;
+    void *memory = aligned_alloc(alignment, round_up(bytes, alignment));
+    if (memory && alignment == HUGE_PAGE_BYTES)
+        madvise(memory, round_up(bytes, alignment), MADV_HUGEPAGE);
+    return memory;
+}
+
 static void *acquire(pumice_context *ctx, size_t bytes) { return (void)ctx, allocate(bytes); }
 static void release(pumice_context *ctx, void *memory) { (void)ctx, free(memory); }
 

@@ -50,6 +50,36 @@ void parallel_for(int64_t items, int threads, void (*body)(int64_t item, int thr
         body(item, omp_get_thread_num(), argument);
 }
 
+typedef struct {
+    atomic_llong next;
+    atomic_int joined;
+    int64_t items, portion;
+    void (*body)(int64_t item, int thread, void *argument);
+    void *argument;
+} shared_loop;
+
+static void *take_portions(void *argument) {
+    shared_loop *loop = argument;
+    int thread = loop->joined++;
+    for (int64_t first; (first = atomic_fetch_add(&loop->next, loop->portion)) < loop->items;)
+        for (int64_t item = first; item < MIN(first + loop->portion, loop->items); item++)
+            loop->body(item, thread, loop->argument);
+    return NULL;
+}
+
+// If a thread cannot be started, the others do its share.
+void parallel_for_beside_blas(int64_t items, int threads, void (*body)(int64_t item, int thread, void *argument),
+                              void *argument) {
+    shared_loop loop = {0, 0, items, 1 + items / threads / PORTIONS_PER_THREAD, body, argument};
+    pthread_t helpers[MAX_THREADS];
+    int count = 0;
+    while (count + 1 < threads && pthread_create(&helpers[count], NULL, take_portions, &loop) == 0)
+        count++;
+    take_portions(&loop);
+    while (count > 0)
+        pthread_join(helpers[--count], NULL);
+}
+
 int cpu_vector_bytes(void) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
