@@ -7,7 +7,6 @@ log-likelihood is n log(yᵀ (K + t I)⁻¹ y) + logdet(K + t I), up to a consta
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize_scalar
-from scipy.sparse.linalg import cg
 
 import pumice
 
@@ -27,7 +26,7 @@ def fit_noise(side: int = 200, noise: float = 0.3) -> float:
     logdet = pumice.interpolate(pumice.logdet, op, t=[least], atol=0.005 * n)
 
     def misfit(t: float) -> float:
-        return y @ cg(kernel + t * sp.eye_array(n), y, rtol=1e-8)[0]
+        return y @ pumice.cg(op, y, t=t)[0]
 
     best = minimize_scalar(
         lambda u: n * np.log(misfit(np.exp(u))) + logdet(np.exp(u)), bounds=np.log([least, greatest]), method="bounded"
