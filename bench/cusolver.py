@@ -1,6 +1,6 @@
-"""cuSOLVER's Hermitian routines on PyTorch tensors. Each function sets up the workspace and returns the call to time.
+"""cuSOLVER's routines on PyTorch tensors. Each function sets up the workspace and returns the call to time.
 
-cuSOLVER overwrites its input, so a call begins with a copy. It reads a row-major tensor as the conjugate matrix.
+cuSOLVER overwrites its input, so a call begins with a copy. It reads a Hermitian tensor as its conjugate.
 """
 
 import ctypes
@@ -81,3 +81,23 @@ def hegvdx(a: Any, b: Any, count: int) -> Callable[[], Any]:
     before = (FIRST_TYPE, 1, INDEX_RANGE, LOWER, n, p.a, n, factor, n, unused, unused, 1, count, byref(c_int()), p.w)
     solve = p.typed_solver("gvdx", before)
     return lambda: (factor.copy_(b), solve())[1]
+
+
+def gesvdp(a: Any, has_vectors: bool) -> Callable[[], Any]:
+    """The thin decomposition of one matrix, which is copied by columns."""
+    _, m, n = a.shape
+    given = a.mT.contiguous()
+    copy, u, v = given.clone(), given.clone(), a.new_empty((1, n, n))
+    s, info = a.real.new_empty((1, n)), a.new_empty(1, dtype=__import__("torch").int32)
+    kind, rows, columns, on_device, on_host = DATA_TYPES[type_name(a)], c_int64(m), c_int64(n), c_size_t(), c_size_t()
+    before = (created(), created("Params"), int(has_vectors), 1, rows, columns, kind, copy, rows, kind % 4, s)
+    between = (kind, u, rows, kind, v, columns, kind)
+    invoke("Xgesvdp_bufferSize", *before, *between, byref(on_device), byref(on_host))
+    work, host = info.new_empty(on_device.value // 4 + 1), ctypes.create_string_buffer(on_host.value + 1)
+
+    def solve() -> Any:
+        copy.copy_(given)
+        invoke("Xgesvdp", *before, *between, work, on_device, host, on_host, info, byref(c_double()))
+        return (u.mT, s, v.conj()) if has_vectors else s
+
+    return solve

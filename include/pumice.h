@@ -338,6 +338,28 @@ PUMICE_API pumice_status pumice_from_jobz(char jobz, int *wants_vectors);     /*
 PUMICE_API pumice_status pumice_from_range(char range, pumice_range *kind);   /* A, V, I */
 PUMICE_API pumice_status pumice_from_itype(int itype, pumice_pencil *pencil); /* 1, 2, 3, or those digits */
 
+/* -- Singular values and least squares -- */
+
+/* A = u diag(s) vh, descending. For m x n members and k = min(m, n), s is k x 1 of the real type, u is m x k, m x m or
+ * pumice_none(), and vh is k x n, n x n or pumice_none(). */
+PUMICE_API pumice_status pumice_svd(pumice_context *ctx, pumice_matrix a, pumice_matrix u, pumice_matrix s,
+                                    pumice_matrix vh, int32_t *info);
+PUMICE_API pumice_status pumice_svdvals(pumice_context *ctx, pumice_matrix a, pumice_matrix s, int32_t *info);
+
+typedef struct {
+    int has_cutoff;
+    double cutoff;           /* singular values up to this times the largest count as zero; by default max(m, n) eps */
+    pumice_matrix rank;      /* if set, 1 x 1 of PUMICE_INT32 */
+    pumice_matrix s;         /* if set, gets the singular values */
+    pumice_matrix residuals; /* lstsq only; if set, real with a row for each column of b: ||A x - b||^2 */
+} pumice_lstsq_options;
+
+/* The shortest x that minimises ||A x - b||, and the same for b = I. */
+PUMICE_API pumice_status pumice_lstsq(pumice_context *ctx, pumice_matrix a, pumice_matrix b, pumice_matrix x,
+                                      const pumice_lstsq_options *options, int32_t *info);
+PUMICE_API pumice_status pumice_pinv(pumice_context *ctx, pumice_matrix a, pumice_matrix x,
+                                     const pumice_lstsq_options *options, int32_t *info);
+
 /* -- Products and conversions -- */
 
 typedef struct {

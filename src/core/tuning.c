@@ -115,7 +115,7 @@ static const struct {
     // From here an update is long enough to be worth overlapping with the next panel.
     [EIGH_GPU_LOOK_AHEAD_MIN_N] = {"eigh_gpu_look_ahead_min_n", ALL(512)},
     // The blocks that share a panel, as far as each gets this many rows and can hold its share.
-    [EIGH_GPU_PANEL_BLOCKS] = {"eigh_gpu_panel_blocks", ALL(32)},
+    [EIGH_GPU_PANEL_BLOCKS] = {"eigh_gpu_panel_blocks", ALL(16)},
     [EIGH_GPU_PANEL_MIN_ROWS] = {"eigh_gpu_panel_min_rows", ALL(64)},
     // Reflectors that are applied together; more in a large matrix.
     [EIGH_GPU_REFLECTOR_MIN_BLOCK] = {"eigh_gpu_reflector_min_block", ALL(32)},
@@ -126,6 +126,19 @@ static const struct {
     [EIGH_GPU_RESIDENT_BLOCKS] = {"eigh_gpu_resident_blocks", ALL(0)},
     // Columns of a pencil that are reduced to standard form by one pair of products; more in a large matrix.
     [EIGH_PENCIL_MIN_STRIP] = {"eigh_pencil_min_strip", ALL(256)},
+
+    // Of Jacobi's method; an ordinary matrix takes under ten.
+    [SVD_MAX_SWEEPS] = {"svd_max_sweeps", ALL(60)},
+    // Jacobi's method: up to this longer side, and these shorter ones.
+    [SVD_SMALL_MAX_ROWS] = {"svd_small_max_rows", ALL(128)},
+    [SVD_CPU_LANES_MAX_N] = {"svd_cpu_lanes_max_n", ALL(32)},
+    [SVD_CPU_CORE_MAX_N] = {"svd_cpu_core_max_n", ALL(8)},
+    [SVD_GPU_SMALL_MAX_N] = {"svd_gpu_small_max_n", {48, 44, 40, 32}},
+    // Zero goes straight to LAPACK's QR iteration, which otherwise only backs up its divide and conquer.
+    [SVD_CPU_DIVIDES] = {"svd_cpu_divides", ALL(1)},
+    // A block bidiagonalises a matrix up to this order times the square root of the batch, with so many threads.
+    [SVD_GPU_ONE_BLOCK_MAX_N] = {"svd_gpu_one_block_max_n", ALL(192)},
+    [SVD_GPU_THREADS_PER_ROW] = {"svd_gpu_threads_per_row", ALL(2)},
 
     // Teams are widened until the batch gives each multiprocessor this many warps.
     [GPU_MIN_WARPS_PER_PROCESSOR] = {"gpu_min_warps_per_processor", ALL(4)},

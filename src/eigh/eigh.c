@@ -1,8 +1,9 @@
 // The entry points of the Hermitian eigenproblem: check, choose a solver, run.
 #include <inttypes.h>
 
-#include "backend/cpu/threads.h"
+#include "backend/cpu/cohorts.h"
 #include "eigh/pencil.h"
+#include "factor/call.h"
 
 // LAPACK and the kernels index a matrix with 32-bit integers.
 #define MAX_ORDER 46000
@@ -18,12 +19,15 @@ typedef struct {
 
 #define OF_TYPE(type, name) ((const eigh_solver *[]){FOR_EACH_TYPE(&name)})[type]
 
+int sweeps_for_order(const pumice_context *ctx, pumice_type type, int n) {
+    return (int)MIN(INT32_MAX, tuned(ctx, EIGH_SWEEPS_PER_ROW, type) * MAX(n, MIN_ROWS_FOR_SWEEPS));
+}
+
 static const eigh_solver *choose_cpu_solver(const pumice_context *ctx, pumice_matrix a) {
 #ifdef __x86_64__
-    int64_t vector_bytes = MIN(cpu_vector_bytes(), tuned(ctx, CPU_VECTOR_BYTES, a.type));
-    bool fills_lanes = a.batch >= tuned(ctx, EIG_CPU_LANES_MIN_BATCH, a.type) * pumice_get_threads();
-    if (vector_bytes >= 32 && fills_lanes && a.rows <= tuned(ctx, EIGH_CPU_LANES_MAX_N, a.type))
-        return vector_bytes >= 64 ? OF_TYPE(a.type, eigh_in_avx512_lanes) : OF_TYPE(a.type, eigh_in_avx2_lanes);
+    int lane_bytes = lane_bytes_for(ctx, a.type, a.batch);
+    if (lane_bytes > 0 && a.rows <= tuned(ctx, EIGH_CPU_LANES_MAX_N, a.type))
+        return lane_bytes == 64 ? OF_TYPE(a.type, eigh_in_avx512_lanes) : OF_TYPE(a.type, eigh_in_avx2_lanes);
 #endif
     return a.rows <= tuned(ctx, EIGH_CPU_CORE_MAX_N, a.type) ? OF_TYPE(a.type, eigh_in_one_lane)
                                                              : OF_TYPE(a.type, eigh_by_lapack);
@@ -84,10 +88,7 @@ static pumice_status check_options(pumice_context *ctx, const pumice_eigh_option
 
 static pumice_status check_operands(pumice_context *ctx, const operand *operands, const pumice_eigh_options *o) {
     pumice_matrix a = operands[A].view;
-    TRY(check_floating(ctx, "a", a));
-    TRY(check_view(ctx, "a", a, false));
-    if (a.rows != a.columns)
-        return fail(ctx, PUMICE_BAD_ARGUMENT, "a must be square, not %" PRId64 " x %" PRId64, a.rows, a.columns);
+    TRY(check_square_operand(ctx, "a", a));
     if (a.rows > MAX_ORDER)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "a has %" PRId64 " rows; at most %d are supported", a.rows, MAX_ORDER);
     TRY(check_options(ctx, o, a.rows));
@@ -126,14 +127,13 @@ pumice_status pumice_eigh(pumice_context *ctx, pumice_matrix a, pumice_matrix w,
                        .run = solve_chunk};
     TRY(check_operands(ctx, call.operands, &o));
 
-    int64_t sweeps = tuned(ctx, EIGH_SWEEPS_PER_ROW, a.type) * MAX(a.rows, MIN_ROWS_FOR_SWEEPS);
     eigh_job job = {.a = a,
                     .is_conjugated = o.upper,
                     .values = w,
                     .vectors = v,
                     .call_batch = a.batch,
                     .n = (int)a.rows,
-                    .max_sweeps = (int)MIN(INT32_MAX, sweeps),
+                    .max_sweeps = sweeps_for_order(ctx, a.type, (int)a.rows),
                     .first = o.range == PUMICE_INDEX_RANGE ? (int)o.first : 0,
                     .is_by_value = o.range == PUMICE_VALUE_RANGE,
                     .low = o.low,

@@ -16,29 +16,41 @@ TEAM_INLINE flag is_off_diagonal(const jacobi_state *s, int k, real floor) {
     return abs1(s->beside[k]) > EPSILON / 4 * sum + floor;
 }
 
-// (x, y) times [c s; -conj(s) c].
-TEAM_INLINE void rotate_pair(scalar *x, scalar *y, real cosine, scalar sine) {
-    scalar first = subtract_product(scale(*x, cosine), conjugate(sine), *y);
-    *y = add_product(scale(*y, cosine), sine, *x);
+// J = [c s; -conj(s) c], for which J^H [a b; conj(b) d] J = diag(a - moved, d + moved).
+typedef struct {
+    real cosine, moved;
+    scalar sine;
+} jacobi_rotation;
+
+// The identity where not `wanted`.
+TEAM_INLINE jacobi_rotation jacobi_rotation_of(real a, scalar b, real d, flag wanted) {
+    real half_gap = (d - a) / 2, size = abs_squared(b), squared = half_gap * half_gap + size;
+    real ratio =
+        choose(wanted, reciprocal(half_gap + with_sign(squared * reciprocal_sqrt(squared), half_gap)), real_of(0));
+    real cosine = reciprocal_sqrt(1 + size * ratio * ratio);
+    jacobi_rotation g = {cosine, size * ratio, scale(b, ratio * cosine)};
+    return g;
+}
+
+// (x, y) = (x, y) J.
+TEAM_INLINE void rotate_pair(scalar *x, scalar *y, jacobi_rotation g) {
+    scalar first = subtract_product(scale(*x, g.cosine), conjugate(g.sine), *y);
+    *y = add_product(scale(*y, g.cosine), g.sine, *x);
     *x = first;
 }
 
 TEAM_INLINE void annihilate(jacobi_state *s, int k, real floor) {
     int p = (k + 1) % JACOBI_ORDER, q = (k + 2) % JACOBI_ORDER;
-    real half_gap = (s->diagonal[q] - s->diagonal[p]) / 2, size = abs_squared(s->beside[k]);
-    real squared = half_gap * half_gap + size;
-    real ratio = reciprocal(half_gap + with_sign(squared * reciprocal_sqrt(squared), half_gap));
-    ratio = choose(is_off_diagonal(s, k, floor), ratio, real_of(0));
-    real moved = size * ratio, cosine = reciprocal_sqrt(1 + moved * ratio);
-    scalar sine = scale(s->beside[k], ratio * cosine), in_row_k = conjugate(s->beside[p]);
-    s->diagonal[p] -= moved;
-    s->diagonal[q] += moved;
+    jacobi_rotation g = jacobi_rotation_of(s->diagonal[p], s->beside[k], s->diagonal[q], is_off_diagonal(s, k, floor));
+    scalar in_row_k = conjugate(s->beside[p]);
+    s->diagonal[p] -= g.moved;
+    s->diagonal[q] += g.moved;
     s->beside[k] = constant(0);
-    rotate_pair(&s->beside[q], &in_row_k, cosine, sine);
+    rotate_pair(&s->beside[q], &in_row_k, g);
     s->beside[p] = conjugate(in_row_k);
     UNROLLED
     for (int i = 0; i < JACOBI_ORDER; i++)
-        rotate_pair(&s->v[i][p], &s->v[i][q], cosine, sine);
+        rotate_pair(&s->v[i][p], &s->v[i][q], g);
 }
 
 // For a team of one. Replaces `a` by its eigenvectors, and tells whether the iteration converged.

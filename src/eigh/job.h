@@ -28,6 +28,8 @@ typedef struct {
     double low, high;
 } eigh_job;
 
+int sweeps_for_order(const pumice_context *ctx, pumice_type type, int n);
+
 // A way to solve jobs of one type.
 typedef struct {
     bool (*accepts)(const pumice_context *ctx, int n); // on the GPU, whether the device has room for this order

@@ -31,7 +31,8 @@ typedef struct {
 
 // The first row of slots is for the head.
 INLINE int panel_slots(int blocks) { return (blocks + 1) * PANEL_WIDTH; }
-static size_t mail_bytes() { return mailbox_bytes<scalar>(panel_slots(MAX_PANEL_BLOCKS)); }
+INLINE int most_slots(int64_t rows) { return panel_slots((int)MIN(divide_up(rows, PANEL_WIDTH), MAX_PANEL_BLOCKS)); }
+static size_t mail_bytes(int64_t rows_at_first) { return mailbox_bytes<scalar>(most_slots(rows_at_first)); }
 static_assert(PANEL_WIDTH % 4 == 0, "a panel's last rounds must leave the tags as zeros have them");
 
 // Shares the tail of column k within the warp, and its products with the strip within the block.
@@ -135,7 +136,7 @@ static __global__ void __launch_bounds__(PANEL_WARPS *WARP_WIDTH)
         ((scalar *)&s)[i] = constant(0);
     __syncthreads();
     for (int64_t member = blockIdx.x / p.blocks; member < qr.panel.batch; member += gridDim.x / p.blocks) {
-        mailbox<scalar> mail = mailbox_at<scalar>(qr.mail, panel_slots(MAX_PANEL_BLOCKS), member);
+        mailbox<scalar> mail = mailbox_at<scalar>(qr.mail, most_slots(qr.rows_at_first), member);
         UNROLLED
         for (int i = 0; i < STRIP_ROWS; i++)
             r.a[i] = r.top + i < qr.panel.rows ? *entry_of(qr.panel, member, r.top + i, r.lane) : constant(0);

@@ -18,7 +18,9 @@ int resident_blocks(const pumice_context *ctx) {
 int most_panel_rows(const pumice_context *ctx) {
     return MIN(resident_blocks(ctx), MAX_PANEL_BLOCKS) * PANEL_BLOCK_ROWS;
 }
-size_t panel_mail_bytes(pumice_type type) { return kernels_for(type)->mail_bytes(); }
+size_t panel_mail_bytes(pumice_type type, int64_t rows_at_first) {
+    return kernels_for(type)->mail_bytes(rows_at_first);
+}
 pumice_status factor_panel(pumice_context *ctx, panel_qr qr) {
     return kernels_for(qr.panel.type)->factor_panel(ctx, &qr);
 }

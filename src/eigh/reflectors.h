@@ -22,10 +22,11 @@ typedef struct {
     pumice_matrix panel, v, z;
     pumice_matrix z_copy; // optional
     void *mail;           // panel_mail_bytes() for each member; zeros before the first panel that uses it
+    int rows_at_first;    // of that panel, which no later one exceeds
 } panel_qr;
 
 int most_panel_rows(const pumice_context *ctx);
-size_t panel_mail_bytes(pumice_type type);
+size_t panel_mail_bytes(pumice_type type, int64_t rows_at_first);
 pumice_status factor_panel(pumice_context *ctx, panel_qr qr);
 
 // Q = H_0 H_1 ... H_(count - 1), where the 1 of H_j is in row j + shift of column j.
@@ -42,7 +43,7 @@ pumice_status apply_reflectors(pumice_context *ctx, reflector_set q, pumice_matr
 
 // The kernels behind these.
 typedef struct {
-    size_t (*mail_bytes)(void);
+    size_t (*mail_bytes)(int64_t rows_at_first);
     pumice_status (*factor_panel)(pumice_context *ctx, const panel_qr *qr);
     pumice_status (*expose)(pumice_context *ctx, const reflector_set *q);
     pumice_status (*form_factors)(pumice_context *ctx, pumice_matrix grams, void *factors);

@@ -24,7 +24,7 @@ static pumice_matrix panel_parts(const band_work &w, int top, int part, int coun
 static pumice_status factor_band_panel(pumice_context *ctx, const band_work &w, int top) {
     return factor_panel(ctx, {block_of(w.a, top, top - PANEL_WIDTH, w.a.rows - top, PANEL_WIDTH),
                               panel_parts(w, top, V_PART), panel_parts(w, top, Z_PART), panel_parts(w, top, Z_AGAIN),
-                              w.mail});
+                              w.mail, (int)w.a.rows});
 }
 
 // With Q^H = I - Z V^H and W = A V - Z (V^H A V) / 2, Q^H A Q = A - [Z W] [W Z]^H.
@@ -68,7 +68,7 @@ static pumice_status update_and_factor_next(pumice_context *ctx, const band_work
 static pumice_status reduce_to_band(pumice_context *ctx, pumice_matrix a) {
     band_work w = {a, columns_on_card(ctx, NULL, a.column_stride, 2 * PANEL_PARTS * PANEL_WIDTH, a.batch),
                    columns_on_card(ctx, NULL, PANEL_WIDTH, PANEL_WIDTH, a.batch)};
-    size_t mail_bytes = a.batch * panel_mail_bytes(a.type);
+    size_t mail_bytes = a.batch * panel_mail_bytes(a.type, a.rows);
     return with_workspace(ctx, total_bytes(w.parts) + total_bytes(w.small) + mail_bytes, [&](void *memory) {
         w.parts.data = memory;
         w.small.data = (char *)w.parts.data + total_bytes(w.parts);

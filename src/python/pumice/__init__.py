@@ -11,6 +11,7 @@ from ._operator import ConvergenceWarning, Operator
 from ._runtime import Backend, backends, get_threads, set_blas_serialize, set_threads, tuning, use_blas
 from ._select import select
 from ._solve import LUFactors, SolveInfo, lu_factor, lu_solve, solve
+from ._svd import LstsqResult, SVDResult, lstsq, pinv, svd, svdvals
 from ._trace import (
     Estimate,
     density,
@@ -36,8 +37,10 @@ __all__ = [
     "LUFactors",
     "LeftEigResult",
     "LinAlgError",
+    "LstsqResult",
     "Operator",
     "QRResult",
+    "SVDResult",
     "SchurResult",
     "SlogdetResult",
     "SolveInfo",
@@ -60,11 +63,13 @@ __all__ = [
     "interpolate",
     "inv",
     "logdet",
+    "lstsq",
     "lu_factor",
     "lu_solve",
     "matmul",
     "parict",
     "parilut",
+    "pinv",
     "qr",
     "schatten",
     "schur",
@@ -73,6 +78,8 @@ __all__ = [
     "set_threads",
     "slogdet",
     "solve",
+    "svd",
+    "svdvals",
     "trace",
     "trace_function",
     "traceinv",

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from . import _native
 from ._call import LinAlgError, OnError, Status, call, pair_of, square_shape
 from ._eig import EigStatusResult, EigvalsStatusResult
-from ._frameworks import source_of
+from ._frameworks import REAL_TYPES, source_of
 
-REAL = {"float32": "float32", "float64": "float64", "complex64": "float32", "complex128": "float64"}
 _ALL_VALUES, _VALUE_RANGE, _INDEX_RANGE = range(3)  # as in the C API
 
 
@@ -39,7 +38,7 @@ def _blame_b(error: LinAlgError, b: Any, lower: bool, is_factor: bool, device: o
         error.minor = 1 + int((abs(b.diagonal())).argmin())
     else:
         source = source_of(b)
-        outputs = ((tuple(b.shape[:1]), REAL[source.type_name]), None, ((), "int32"))
+        outputs = ((tuple(b.shape[:1]), REAL_TYPES[source.type_name]), None, ((), "int32"))
         error.minor = int(call(_native.eigh, (not lower,), source, outputs, device, "nan", False, (b,))[1])
     place = str(error).partition(" failed")[0]
     error.args = (f"{place} failed: B is not positive definite: its leading minor of order {error.minor} is not",)
@@ -64,7 +63,7 @@ def _decompose(
     source, b = (source_of(a), None) if b is None else pair_of(a, b)
     shape = square_shape(source)
     kind, start, end, count = _subset(shape[-1], *subsets)
-    values, vectors = ((*shape[:-2], count), REAL[source.type_name]), ((*shape[:-1], count), source.type_name)
+    values, vectors = ((*shape[:-2], count), REAL_TYPES[source.type_name]), ((*shape[:-1], count), source.type_name)
     options = (not lower, pencil - 1, bool(b_is_cholesky), kind, start, end)
     outputs = (values, vectors if has_vectors else None, None)
     try:

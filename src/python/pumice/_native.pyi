@@ -22,6 +22,9 @@ convert: Routine
 eig: Routine
 schur: Routine
 eigh: Routine
+svd: Routine
+pinv: Routine
+lstsq: Routine
 
 version: str
 

@@ -1,0 +1,31 @@
+#include "backend/cpu/cohorts.h"
+
+#include "backend/cpu/threads.h"
+
+int lane_bytes_for(const pumice_context *ctx, pumice_type type, int64_t batch) {
+    int64_t bytes = MIN(cpu_vector_bytes(), tuned(ctx, CPU_VECTOR_BYTES, type));
+    bool fills_lanes = batch >= tuned(ctx, EIG_CPU_LANES_MIN_BATCH, type) * pumice_get_threads();
+    return !fills_lanes || bytes < 32 ? 0 : bytes < 64 ? 32 : 64;
+}
+
+typedef struct {
+    item_body *body;
+    const void *argument;
+    size_t bytes;
+    char *memory;
+} scratch_run;
+
+static void run_item(int64_t item, int thread, void *argument) {
+    const scratch_run *run = argument;
+    run->body(item, run->memory + thread * run->bytes, run->argument);
+}
+
+pumice_status parallel_with_scratch(pumice_context *ctx, int64_t items, size_t bytes, item_body *body,
+                                    const void *argument) {
+    scratch_run run = {body, argument, bytes, NULL};
+    int threads = threads_for(items);
+    TRY(acquire_workspace(ctx, PUMICE_CPU, threads * bytes, (void **)&run.memory));
+    parallel_for(items, threads, run_item, &run);
+    release_workspace(ctx, PUMICE_CPU, run.memory);
+    return PUMICE_OK;
+}

@@ -1,0 +1,12 @@
+// Spreading a batch over the CPU's threads and SIMD lanes.
+#pragma once
+
+#include "backend/backend.h"
+
+// 64 or 32 if a batch of this size fills the lanes of every thread, else 0.
+int lane_bytes_for(const pumice_context *ctx, pumice_type type, int64_t batch);
+
+// Calls body(item, scratch, argument) for every item, where each thread has `bytes` of scratch, a multiple of 64.
+typedef void item_body(int64_t item, void *scratch, const void *argument);
+pumice_status parallel_with_scratch(pumice_context *ctx, int64_t items, size_t bytes, item_body *body,
+                                    const void *argument);
