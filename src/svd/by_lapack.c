@@ -1,10 +1,10 @@
 // The CPU's solver for larger matrices: LAPACK's divide and conquer, or its QR iteration if that does not converge.
+// Here x is the transpose of U by columns, not conjugated.
 #include <limits.h>
 #include <string.h>
 
 #include "backend/cpu/blas.h"
 #include "backend/cpu/cohorts.h"
-#include "backend/entries.h"
 #include "backend/scratch.h"
 #include "svd/job.h"
 
@@ -84,7 +84,7 @@ static void take_vectors(arena *memory, lapack_run *run) {
     pumice_matrix a = run->p->a;
     if (*run->vectors == 'N')
         return;
-    run->u = take_columns(memory, a, a.type, a.rows, *run->vectors == 'A' ? a.rows : a.columns);
+    run->u = run->p->x.data ? transpose(run->p->x) : take_columns(memory, a, a.type, a.rows, a.columns);
     run->vh = run->p->y.data ? run->p->y : take_columns(memory, a, a.type, a.columns, a.columns);
 }
 
@@ -100,8 +100,6 @@ static pumice_status solve_members(pumice_context *ctx, lapack_run run) {
     pumice_status status = parallel_with_scratch(ctx, run.p->a.batch, measure.used, solve_member,
                                                  &(lapack_plan){run, tuned(ctx, SVD_CPU_DIVIDES, run.p->a.type) > 0});
     end_blas_calls();
-    if (status == PUMICE_OK && run.p->x.data)
-        return map_entries(ctx, &(entry_source){transpose(run.u), .conjugates = true}, run.p->x, false);
     return status;
 }
 
@@ -112,7 +110,7 @@ pumice_status scaled_svd_by_lapack(pumice_context *ctx, const scaled_svd *p) {
         (double)p->a.rows * (double)MAX(p->a.columns, p->x.rows) + 5.0 * (double)(p->a.columns * p->a.columns);
     if (run.library->integer_bits == 32 && most > INT_MAX)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "the matrix is too large for a LAPACK with 32-bit integers");
-    arena memory = {NULL, ARENA_ALIGNMENT};
+    arena memory = {NULL, 0};
     take_vectors(&memory, &run);
     TRY(open_arena(ctx, PUMICE_CPU, &memory));
     take_vectors(&memory, &run);

@@ -75,7 +75,7 @@ static pumice_status solve_from_svd(pumice_context *ctx, const batch_call *call,
 static pumice_status solve_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
                                  status_sink statuses) {
     bool has_b = ((const least_squares_plan *)call->plan)->has_b;
-    arena memory = {NULL, ARENA_ALIGNMENT};
+    arena memory = {NULL, 0};
     take_least_squares_work(&memory, chunk[A], chunk[X].columns, has_b);
     TRY(open_arena(ctx, call->device, &memory));
     pumice_status status =

@@ -62,7 +62,7 @@ size_t svd_bytes_per_member(const pumice_context *ctx, svd_job job) {
     if (ctx->device != PUMICE_CPU && suits_one_block(ctx, job.a.type, (int64_t)shorter, job.call_batch))
         squares = SQUARES_IN_ONE_BLOCK + 2 * (longer > shorter);
 #endif
-    size_t vectors = MAX(job.u.columns, job.vh.rows) * (ctx->device == PUMICE_CPU ? 2 : 1);
+    size_t vectors = MAX(job.u.columns, job.vh.rows);
     return (squares * side * side + longer * (side + vectors + ENTRIES_PER_ROW)) * pumice_type_size(job.a.type);
 }
 
