@@ -67,7 +67,7 @@ static const struct {
     // LAPACK's limit; an ordinary matrix takes two.
     [EIG_SWEEPS_PER_ROW] = {"eig_sweeps_per_row", ALL(30)},
     // One matrix to a SIMD lane, while a cohort fits in cache and each thread has enough matrices to fill some lanes.
-    [EIG_CPU_LANES_MAX_N] = {"eig_cpu_lanes_max_n", {128, 128, 96, 96}},
+    [EIG_CPU_LANES_MAX_N] = {"eig_cpu_lanes_max_n", ALL(128)},
     [EIG_CPU_LANES_MIN_BATCH] = {"eig_cpu_lanes_min_batch", ALL(3)},
     // One matrix to a core; LAPACK above.
     [EIG_CPU_CORE_MAX_N] = {"eig_cpu_core_max_n", ALL(56)},
@@ -84,13 +84,13 @@ static const struct {
     // If positive, this replaces the team width that the rows above choose.
     [EIG_GPU_TEAM] = {"eig_gpu_team", ALL(0)},
     // The large solver. A window's Schur form takes its order squared in steps, and deflates about 40% of it.
-    [EIG_GPU_DEFLATION_WINDOW] = {"eig_gpu_deflation_window", ALL(96)},
+    [EIG_GPU_DEFLATION_WINDOW] = {"eig_gpu_deflation_window", ALL(64)},
     // Below that limit, its order is this percentage of the root of the rows that are left.
     [EIG_GPU_WINDOW_PERCENT] = {"eig_gpu_window_percent", ALL(135)},
     // Steps of a chain in one window: more need fewer barriers, but a wider window.
-    [EIG_GPU_CHAIN_STEPS] = {"eig_gpu_chain_steps", ALL(32)},
+    [EIG_GPU_CHAIN_STEPS] = {"eig_gpu_chain_steps", ALL(48)},
     // Between two reports of progress.
-    [EIG_GPU_ROUNDS_PER_LAUNCH] = {"eig_gpu_rounds_per_launch", ALL(64)},
+    [EIG_GPU_ROUNDS_PER_LAUNCH] = {"eig_gpu_rounds_per_launch", ALL(128)},
     // Rows in a block of the back-substitution, and the fewest vectors in a panel.
     [EIG_GPU_VECTOR_BLOCK] = {"eig_gpu_vector_block", {64, 64, 64, 56}},
     [EIG_GPU_PANEL_VECTORS] = {"eig_gpu_panel_vectors", ALL(384)},

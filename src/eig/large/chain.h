@@ -96,9 +96,9 @@ TEAM_INLINE bulge_reflector advance_bulge(square a, block_rows block, int k, bul
     return bulge_reflector_of(p, b.y, b.z);
 }
 
-TEAM_INLINE void chase_chain(large_work work, stretch s, chain *bulges, arena shared) {
+TEAM_INLINE void chase_chain(square h, stretch s, chain *bulges, logged_reflector *log, arena shared) {
     int top = window_top_of(s), size = window_bottom_of(s) + 1 - top, warp = warp_of_thread(), lane = lane_of_thread();
-    square a = take_chain_window(&shared, s.steps), in_matrix = from_entry(work.w.t, top, top);
+    square a = take_chain_window(&shared, s.steps), in_matrix = from_entry(h, top, top);
     block_rows block = {s.low - top, s.high - top};
     copy_window(in_matrix, a, size, size, false);
     if ((int)threadIdx.x <= size)
@@ -121,7 +121,7 @@ TEAM_INLINE void chase_chain(large_work work, stretch s, chain *bulges, arena sh
                 if (k < block.high)
                     reflect_lines<true>(r, at(a, 0, k), k + 1);
         } else if (lane < CHAIN_BULGES) {
-            work.log[step * CHAIN_BULGES + lane].r = other;
+            log[step * CHAIN_BULGES + lane].r = other;
             bulges->next[lane].r = advance_bulge(a, block, front - 3 * lane, other, &bulges->shifts[lane]);
         }
         __syncthreads();

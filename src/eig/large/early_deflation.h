@@ -29,10 +29,11 @@ INLINE deflation_window take_deflation_window(arena *shared, int size) {
     return window;
 }
 
-// Zeroes the negligible subdiagonal entries down to row `high`, and finds the first row of the block that holds `row`.
-TEAM_INLINE int find_block_top(team t, square h, int high, int row, int stalled, real largest) {
+// Zeroes the negligible subdiagonal entries of rows first .. high, and finds the first row of the block that holds
+// `row`.
+TEAM_INLINE int find_block_top(team t, square h, int first, int high, int row, int stalled, real largest) {
     int top = 0;
-    for (int k = t.rank; k < high; k += t.size) {
+    for (int k = first + t.rank; k < high; k += t.size) {
         two_by_two m = {*at(h, k, k), *at(h, k, k + 1), *at(h, k + 1, k), *at(h, k + 1, k + 1)};
         if (is_negligible(m, stalled * SWEEPS_PER_ROUND, largest)) {
             *at(h, k + 1, k) = constant(0);
@@ -124,13 +125,15 @@ TEAM_INLINE int window_order(deflation_settings settings, int rows) {
 }
 
 // One deflation. It leaves the window's transformation, the shifts, and the plan for the rest of the round.
+// Unless it is `alone`, chains are at work above the window, and it looks at nothing there.
 TEAM_INLINE qr_progress deflate_early(large_work work, qr_progress p, deflation_settings settings, int max_sweeps,
-                                      shift_pair *shifts, arena shared) {
+                                      bool alone, shift_pair *shifts, arena shared) {
     team t = team_of_block(1);
     square h = work.w.t;
     real largest = work.w.state->largest;
     int size = MIN(window_order(settings, p.high + 1), p.high + 1), top = p.high + 1 - size;
-    p.block_top = find_block_top(t, h, p.high, top, p.stalled, largest);
+    int block_top = find_block_top(t, h, alone ? 0 : top - 1, p.high, top, p.stalled, largest);
+    p.block_top = alone ? block_top : p.sweep_top;
     scalar spike = top > 0 ? *at(h, top, top - 1) : constant(0);
     deflation_window window = take_deflation_window(&shared, size);
     bool converged = triangularise_window(t, from_entry(h, top, top), &window, largest, max_sweeps);
@@ -150,7 +153,10 @@ TEAM_INLINE qr_progress deflate_early(large_work work, qr_progress p, deflation_
     p.high -= deflated;
     p.stalled = deflated > 0 ? 0 : p.stalled + 1;
     p.rounds++;
-    p.sweep_top = find_block_top(t, h, p.high, p.high, p.stalled, largest);
+    p.is_fruitful = has_shifts && 8 * deflated >= size && deflated < size;
+    if (!alone)
+        return p;
+    p.sweep_top = find_block_top(t, h, 0, p.high, p.high, p.stalled, largest);
     int rows = p.high + 1 - p.sweep_top;
     if (rows <= window_order(settings, p.high + 1) || 4 * deflated >= 3 * size) // the next window will do
         p.sweep_top = p.high;

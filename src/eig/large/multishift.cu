@@ -1,31 +1,97 @@
 // The multishift QR iteration, as one resident kernel.
 //
-// A round is an early deflation and then a sweep of a chain of bulges. The member's first block works on the diagonal,
-// a window at a time, and after each window all its blocks update the strips. The time is the latency of that first
-// block: mostly the Schur form of the deflation window, and for the largest matrices, the chase.
+// A round is an early deflation and the sweep of a chain of bulges with its shifts. One block chases a chain, a window
+// at a time, and after each window all the blocks update the strips. Both the deflation and the chase are bound by
+// latency. So where a member has enough blocks, the first one only deflates, while the others keep several chains on
+// their way with the shifts of earlier rounds. Who waits for whom is fixed by the data, not by timing.
 #include <limits.h>
 
 #include "eig/large/early_deflation.h"
-#include "eig/large/strips.h"
+#include "eig/large/pipeline.h"
 
 // Rounds in a row that may deflate nothing.
 #define MAX_STALLED_ROUNDS 100
-#define CHAIN_BYTES round_up(sizeof(chain), ARENA_ALIGNMENT)
+// Late shifts take a third more sweeps. That pays in a matrix of this many windows, with idle blocks to absorb it.
+#define MIN_OVERLAPPING_WINDOWS 11
+#define MAX_OVERLAPPING_BATCH 4
 
 typedef struct {
     large_run run;
     deflation_settings deflation;
-    int chain_steps, tile_lines, rounds, window_sweeps;
+    int chain_steps, widest_shift, rounds, window_sweeps;
+    bool may_overlap;
 } iteration_arguments;
+
+// At the start of shared memory.
+typedef struct {
+    chain bulges;
+    shift_pair latest[CHAIN_BULGES];
+} lasting_memory;
+
+#define LASTING_BYTES round_up(sizeof(lasting_memory), ARENA_ALIGNMENT)
+
+// Counters beside the member's barrier.
+enum { DEFLATIONS_DUE = 8, DEFLATIONS_DONE = 16 };
+
+TEAM_INLINE void announce(unsigned *counter) {
+    __syncthreads();
+    if (gridDim.x > 1 && threadIdx.x == 0)
+        add_and_release(counter, 1);
+}
+
+TEAM_INLINE void await(const unsigned *counter, unsigned count) {
+    while (gridDim.x > 1 && threadIdx.x == 0 && load_and_acquire(counter) < count)
+        let_others_run();
+    __syncthreads();
+}
+
+// What every block knows alike.
+typedef struct {
+    qr_progress p;
+    int rounds;
+    int window_top; // of the deflation under way
+    bool is_deflating, is_alone;
+    bool flows; // chains start without waiting for a deflation
+} schedule;
 
 TEAM_INLINE bool is_running(qr_progress p, const eig_job *job) {
     return p.high >= 0 && p.stalled < MAX_STALLED_ROUNDS && p.rounds <= job->max_sweeps;
 }
 
-TEAM_INLINE strip_update update_after(stretch s) {
-    int first = MAX(s.low, rear_of(s));
-    return {first,  MIN(s.high, s.front + s.steps + 1), window_top_of(s), window_bottom_of(s), first - rear_of(s),
-            s.steps};
+TEAM_INLINE void start_deflation(const iteration_arguments *given, large_work work, schedule *s, const crew *blocks,
+                                 shift_pair *shifts, arena shared) {
+    s->rounds++;
+    s->is_deflating = true;
+    s->window_top = s->p.high + 1 - window_order(given->deflation, s->p.high + 1);
+    if (blocks->rank == 0)
+        announce(blocks->barrier.counter + DEFLATIONS_DUE);
+    if (blockIdx.x > 0)
+        return;
+    await(blocks->barrier.counter + DEFLATIONS_DUE, s->rounds);
+    qr_progress p = deflate_early(work, s->p, given->deflation, given->window_sweeps, s->is_alone, shifts, shared);
+    if (threadIdx.x == 0)
+        *work.progress = p;
+    if (threadIdx.x < CHAIN_BULGES)
+        work.shifts[threadIdx.x] = shifts[threadIdx.x];
+    announce(blocks->barrier.counter + DEFLATIONS_DONE);
+}
+
+// Takes over the deflation's results, and starts a chain if it asks for one.
+TEAM_INLINE void join_deflation(const iteration_arguments *given, large_work work, schedule *s, pipeline *line,
+                                const crew *blocks, lasting_memory *lasting) {
+    await(blocks->barrier.counter + DEFLATIONS_DONE, s->rounds);
+    qr_progress p = s->p = *work.progress;
+    if (threadIdx.x < CHAIN_BULGES)
+        lasting->latest[threadIdx.x] = work.shifts[threadIdx.x];
+    s->is_deflating = false;
+    if (s->is_alone && p.sweep_top < p.high) {
+        line->low = p.sweep_top;
+        start_chain(line, blocks, lasting->latest, &lasting->bulges);
+        s->flows = line->seats > 1;
+    }
+    int window = window_order(given->deflation, p.high + 1);
+    s->flows &= p.is_fruitful && p.high - line->low > least_spacing(line, window) + window &&
+                s->rounds < given->rounds && is_running(p, &given->run.job);
 }
 
 static __global__ void __launch_bounds__(CHAIN_THREADS, 1) iterate(const __grid_constant__ iteration_arguments given) {
@@ -33,39 +99,53 @@ static __global__ void __launch_bounds__(CHAIN_THREADS, 1) iterate(const __grid_
     large_work work = work_of_member(&given.run, blockIdx.y);
     if (is_idle(work.w))
         return;
-    grid_barrier barrier = barrier_of_member(&given.run);
-    chain *bulges = (chain *)dynamic_shared_memory();
-    arena shared = {dynamic_shared_memory(), CHAIN_BYTES};
-    bool has_z = needs_vectors(job, work.w, work.w.state), updates_all = has_z || job->schur_form.data;
-    qr_progress p = *work.progress;
-    grid_sync(&barrier);
+    bool overlaps = given.may_overlap && gridDim.x > MAX_CHAINS, has_z = needs_vectors(job, work.w, work.w.state);
+    crew blocks = {(int)blockIdx.x - overlaps, barrier_of_member(&given.run), given.widest_shift};
+    blocks.barrier.blocks -= overlaps;
+    lasting_memory *lasting = (lasting_memory *)dynamic_shared_memory();
+    arena shared = {dynamic_shared_memory(), LASTING_BYTES};
+    pipeline line = {0, given.chain_steps};
+    line.seats = overlaps ? MAX_CHAINS : 1;
+    schedule s = {*work.progress};
+    if (blocks.rank >= 0)
+        grid_sync(&blocks.barrier);
     NOT_UNROLLED
-    for (int round = 0; round < given.rounds && is_running(p, job); round++) {
-        if (blockIdx.x == 0) {
-            p = deflate_early(work, p, given.deflation, given.window_sweeps, bulges->shifts, shared);
-            if (threadIdx.x == 0)
-                *work.progress = p;
-        }
-        grid_sync(&barrier);
-        p = *work.progress;
-        int bottom = p.window_top + p.window_size - 1, end = p.sweep_top < p.high ? p.high + CHAIN_ROWS - 3 : INT_MIN;
-        strip_update update = {p.window_top, bottom, p.window_top, bottom};
-        update_reach reach = {p.block_top, bottom, has_z}, everything = {0, work.w.n - 1, has_z};
-        NOT_UNROLLED
-        for (stretch s = {p.sweep_top, p.high, p.sweep_top - 1, 0};;) {
-            update_strips(work, update, updates_all ? everything : reach, given.tile_lines, shared, &barrier);
-            s.front += s.steps;
-            if (s.front >= end)
+    for (bool is_due = true;;) {
+        if (is_due) {
+            s.is_alone = line.count == 0 && !s.flows;
+            if (s.is_alone && (s.rounds >= given.rounds || !is_running(s.p, job)))
                 break;
-            s.steps = MIN(given.chain_steps, (int)round_up(end - s.front, CHAIN_LAG));
-            if (blockIdx.x == 0)
-                chase_chain(work, s, bulges, shared);
-            update = update_after(s);
-            reach = {s.low, s.high, has_z};
+            start_deflation(&given, work, &s, &blocks, lasting->latest, shared);
         }
+        if (s.flows && has_room(&line, window_order(given.deflation, s.p.high + 1), s.p.high - line.low))
+            start_chain(&line, &blocks, lasting->latest, &lasting->bulges);
+
+        bool joins = s.is_deflating && (line.count == 0 || front_of(&line, 0) + line.steps + 4 > s.window_top);
+        if (joins)
+            join_deflation(&given, work, &s, &line, &blocks, lasting);
+        else
+            chase_own_chain(work, &line, s.p.high, blocks.rank, &lasting->bulges, shared);
+        auto updates = [&](int c) {
+            int top = s.p.window_top, bottom = top + s.p.window_size - 1;
+            // Every member is given: in a conditional expression, nvcc 13.0 leaves omitted ones undefined.
+            return joins ? strip_update{top, bottom, top, bottom, 0, 0, 0} : update_after(&line, s.p.high, c);
+        };
+        update_reach reach = {joins ? s.p.block_top : line.low, s.p.high, has_z};
+        if (has_z || job->schur_form.data)
+            reach = {0, work.w.n - 1, has_z};
+        // The strip beside one chain crosses those above the older ones, so these go second.
+        int count = joins ? 1 : line.count;
+        NOT_UNROLLED
+        for (int phase = 0; blocks.rank >= 0 && phase < MIN(count, 2); phase++) {
+            update_reach part = count == 1   ? reach
+                                : phase == 0 ? update_reach{work.w.n, reach.to_column, has_z}
+                                             : update_reach{reach.from_row, 0, false};
+            update_strips(work, updates, count, part, joins || phase > 0, &blocks, shared);
+        }
+        is_due = joins ? line.count == 0 : end_tick(&line, s.p.high);
     }
-    if (blockIdx.x == 0 && threadIdx.x == 0 && is_running(p, job))
-        atomicMax(&given.run.answers[ROWS_LEFT], p.high + 1);
+    if (blockIdx.x == 0 && threadIdx.x == 0 && is_running(s.p, job))
+        atomicMax(&given.run.answers[ROWS_LEFT], s.p.high + 1);
 }
 
 static size_t shared_bytes(const iteration_arguments *a) {
@@ -74,9 +154,9 @@ static size_t shared_bytes(const iteration_arguments *a) {
     take_chain_window(&uses[1], a->chain_steps);
     for (int k = 2, steps = 0; k < 4; k++, steps = a->chain_steps) {
         take_transformation(&uses[k], steps, a->deflation.window);
-        take_tile(&uses[k], tile_places(steps), a->tile_lines);
+        take_tile(&uses[k], tile_places(steps), 1 << a->widest_shift);
     }
-    return CHAIN_BYTES + MAX(MAX(uses[0].used, uses[1].used), MAX(uses[2].used, uses[3].used));
+    return LASTING_BYTES + MAX(MAX(uses[0].used, uses[1].used), MAX(uses[2].used, uses[3].used));
 }
 
 // A device with less shared memory takes narrower tiles, and then smaller windows.
@@ -87,9 +167,11 @@ static iteration_arguments choose_sizes(const pumice_context *ctx, const large_r
     a.chain_steps =
         (int)round_up(MAX(1, MIN(tuned(ctx, EIG_GPU_CHAIN_STEPS, SCALAR_TYPE), MAX_CHAIN_STEPS)), CHAIN_LAG);
     a.window_sweeps = (int)MIN(run->job.max_sweeps, tuned(ctx, EIG_SWEEPS_PER_ROW, SCALAR_TYPE) * MAX_DEFLATION_WINDOW);
+    a.may_overlap =
+        run->job.a.batch <= MAX_OVERLAPPING_BATCH && run->job.n >= MIN_OVERLAPPING_WINDOWS * a.deflation.window;
     size_t available = ctx->gpu->shared_bytes - STATIC_SHARED_BYTES;
-    for (a.tile_lines = MAX_TILE_LINES; shared_bytes(&a) > available && a.tile_lines > WARP_WIDTH;)
-        a.tile_lines -= WARP_WIDTH;
+    for (a.widest_shift = WIDEST_TILE_SHIFT; shared_bytes(&a) > available && a.widest_shift > NARROWEST_TILE_SHIFT;)
+        a.widest_shift--;
     for (; shared_bytes(&a) > available && a.deflation.window > 2 * CHAIN_LAG; a.deflation.window -= CHAIN_LAG)
         a.chain_steps = MAX(a.chain_steps - CHAIN_LAG, CHAIN_LAG);
     return a;
@@ -102,7 +184,7 @@ pumice_status TYPED(iterate_with_chains)(pumice_context *ctx, const large_run *r
     for (;;) {
         int rows_left = 0;
         TRY(cuda_backend.clear(ctx, run->answers + ROWS_LEFT, sizeof rows_left));
-        TRY(launch_groups(ctx, run, iterate, 2 * n / WARP_WIDTH + 4, CHAIN_THREADS, shared_bytes(&arguments),
+        TRY(launch_groups(ctx, run, iterate, 3 * n / WARP_WIDTH + 4, CHAIN_THREADS, shared_bytes(&arguments),
                           arguments));
         TRY(ask(ctx, run, ROWS_LEFT, &rows_left));
         if (rows_left == 0)

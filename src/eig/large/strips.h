@@ -8,13 +8,16 @@
 #include "eig/large/chain.h"
 
 #define LINE_PARTS 4
-#define MAX_TILE_LINES (CHAIN_THREADS / LINE_PARTS)
+// A tile has from a warp of lines to CHAIN_THREADS / LINE_PARTS.
+#define NARROWEST_TILE_SHIFT 5
+#define WIDEST_TILE_SHIFT 7
 
 // The transformation acts on indices first .. last, and has been applied within rows and columns top .. bottom.
 typedef struct {
     int first, last, top, bottom;
     int lead;  // places of a tile before index `first`
     int steps; // of a chain, or zero for a dense transformation
+    int seat;  // of the chain
 } strip_update;
 
 // Entry (place, line).
@@ -99,18 +102,16 @@ typedef struct {
     bool has_z;
 } update_reach;
 
-// The strips cut into tiles: first those above the window, then those beside it, then Z's.
+// An update's strips cut into tiles of 2^shift lines: first those above the window, then those beside it, then Z's.
 typedef struct {
-    int lines, above, in_t, count;
+    int shift, above, in_t, count;
 } tiling;
 
-TEAM_INLINE tiling cut_strips(int n, strip_update update, update_reach reach, int most_lines) {
-    int above = update.top - reach.from_row, beside = reach.to_column - update.bottom, in_z = reach.has_z ? n : 0;
-    int takers = gridDim.x > 8 ? gridDim.x - 3 : gridDim.x; // partial tiles, and none for the block that chases
-    tiling tiles = {MIN((int)round_up((above + beside + in_z) / takers + 1, WARP_WIDTH), most_lines)};
-    tiles.above = (above + tiles.lines - 1) / tiles.lines;
-    tiles.in_t = tiles.above + (beside + tiles.lines - 1) / tiles.lines;
-    tiles.count = update.last < update.first ? 0 : tiles.in_t + (in_z + tiles.lines - 1) / tiles.lines;
+TEAM_INLINE tiling cut_strips(int n, strip_update update, update_reach reach, int shift) {
+    int spare = (1 << shift) - 1;
+    tiling tiles = {shift, (MAX(update.top - reach.from_row, 0) + spare) >> shift};
+    tiles.in_t = tiles.above + ((MAX(reach.to_column - update.bottom, 0) + spare) >> shift);
+    tiles.count = update.last < update.first ? 0 : tiles.in_t + (reach.has_z ? (n + spare) >> shift : 0);
     return tiles;
 }
 
@@ -123,11 +124,12 @@ typedef struct {
 
 TEAM_INLINE tile_route route_tile(eig_work w, strip_update update, update_reach reach, tiling tiles, int k,
                                   square tile) {
+    int width = 1 << tiles.shift;
     bool is_above = k < tiles.above, is_beside = !is_above && k < tiles.in_t;
-    int first = is_above    ? reach.from_row + k * tiles.lines
-                : is_beside ? update.bottom + 1 + (k - tiles.above) * tiles.lines
-                            : (k - tiles.in_t) * tiles.lines;
-    int lines = MIN(tiles.lines, (is_above ? update.top : is_beside ? reach.to_column + 1 : w.n) - first);
+    int first = is_above    ? reach.from_row + k * width
+                : is_beside ? update.bottom + 1 + (k - tiles.above) * width
+                            : (k - tiles.in_t) * width;
+    int lines = MIN(width, (is_above ? update.top : is_beside ? reach.to_column + 1 : w.n) - first);
     int places = update.last + 1 - update.first;
     square near = from_entry(tile, update.lead, 0);
     if (is_above)
@@ -146,6 +148,10 @@ TEAM_INLINE void load_tile(strip_update update, tile_route route, square tile) {
     copy_window(route.far, route.near, route.rows, route.columns, route.conjugated);
 }
 
+TEAM_INLINE logged_reflector *log_of_chain(large_work work, int seat) {
+    return work.log + seat * CHAIN_BULGES * MAX_CHAIN_STEPS;
+}
+
 TEAM_INLINE void load_transformation(large_work work, strip_update update, void *to) {
     if (update.steps == 0)
         copy_window(square_of(work.transform, MAX_DEFLATION_WINDOW, 1),
@@ -154,35 +160,63 @@ TEAM_INLINE void load_transformation(large_work work, strip_update update, void 
     UNROLLED
     for (int k = 0; k < MAX_CHAIN_STEPS * CHAIN_BULGES; k += CHAIN_THREADS)
         if (k + (int)threadIdx.x < update.steps * CHAIN_BULGES)
-            ((logged_reflector *)to)[k + threadIdx.x] = work.log[k + threadIdx.x];
+            ((logged_reflector *)to)[k + threadIdx.x] = log_of_chain(work, update.seat)[k + threadIdx.x];
 }
 
-// The transformation is ready after one barrier, and each block fetches its first tile while it waits for that. A
-// second barrier ends the update.
-TEAM_INLINE void update_strips(large_work work, strip_update update, update_reach reach, int most_lines, arena shared,
-                               grid_barrier *barrier) {
-    tiling tiles = cut_strips(work.w.n, update, reach, most_lines);
-    void *transformation = take_transformation(&shared, update.steps, update.last + 1 - update.first);
-    square tile = take_tile(&shared, tile_places(update.steps), tiles.lines);
-    int first = gridDim.x - 1 - blockIdx.x;
-    if (first >= tiles.count)
-        grid_sync(barrier);
+// The blocks that chase and update. Chains go to the first ones and tiles to the last ones.
+typedef struct {
+    int rank;
+    grid_barrier barrier;
+    int widest_shift; // of the tiles that fit in shared memory
+} crew;
+
+// The narrowest tiles that give no block a second one.
+template <typename Updates>
+TEAM_INLINE int choose_tile_shift(int n, Updates updates, int count, update_reach reach, const crew *blocks) {
+    int narrow_tiles = 0, shift = NARROWEST_TILE_SHIFT;
     NOT_UNROLLED
-    for (int k = first; k < tiles.count; k += gridDim.x) {
-        tile_route route = route_tile(work.w, update, reach, tiles, k, tile);
-        __syncthreads();
-        load_tile(update, route, tile);
-        if (k == first) {
-            grid_sync(barrier);
-            load_transformation(work, update, transformation);
+    for (int c = 0; c < count; c++)
+        narrow_tiles += cut_strips(n, updates(c), reach, shift).count;
+    while (shift < blocks->widest_shift &&
+           narrow_tiles >> (shift - NARROWEST_TILE_SHIFT) > (int)blocks->barrier.blocks - count)
+        shift++;
+    return shift;
+}
+
+// Applies updates(0) .. updates(count - 1), whose strips do not cross, and ends with a barrier. Transformations that
+// are not `ready` take a barrier first, and each block fetches a tile while it waits for that.
+template <typename Updates>
+TEAM_INLINE void update_strips(large_work work, Updates updates, int count, update_reach reach, bool ready,
+                               crew *blocks, arena shared) {
+    int shift = choose_tile_shift(work.w.n, updates, count, reach, blocks),
+        k = blocks->barrier.blocks - 1 - blocks->rank;
+    strip_update any = updates(0);
+    void *transformation = take_transformation(&shared, any.steps, any.last + 1 - any.first);
+    square tile = take_tile(&shared, tile_places(any.steps), 1 << shift);
+    NOT_UNROLLED
+    for (int c = 0; c < count; c++) {
+        strip_update update = updates(c);
+        tiling tiles = cut_strips(work.w.n, update, reach, shift);
+        NOT_UNROLLED
+        for (bool is_first = true; k < tiles.count; k += blocks->barrier.blocks, is_first = false, ready = true) {
+            tile_route route = route_tile(work.w, update, reach, tiles, k, tile);
+            __syncthreads();
+            load_tile(update, route, tile);
+            if (!ready)
+                grid_sync(&blocks->barrier);
+            if (is_first)
+                load_transformation(work, update, transformation);
+            __syncthreads();
+            if (update.steps > 0)
+                apply_chain(tile, route.lines, (const logged_reflector *)transformation, update.steps);
+            else
+                apply_dense(tile, route.lines, (const scalar *)transformation, update.last + 1 - update.first);
+            __syncthreads();
+            copy_window(route.near, route.far, route.rows, route.columns, route.conjugated);
         }
-        __syncthreads();
-        if (update.steps > 0)
-            apply_chain(tile, route.lines, (const logged_reflector *)transformation, update.steps);
-        else
-            apply_dense(tile, route.lines, (const scalar *)transformation, update.last + 1 - update.first);
-        __syncthreads();
-        copy_window(route.near, route.far, route.rows, route.columns, route.conjugated);
+        k -= tiles.count;
     }
-    grid_sync(barrier);
+    if (!ready)
+        grid_sync(&blocks->barrier);
+    grid_sync(&blocks->barrier);
 }

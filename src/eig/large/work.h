@@ -4,7 +4,7 @@
 
 #include "backend/cuda/launch.h"
 #include "backend/gemm.h"
-#include "eig/bulge.h"
+#include "eig/francis.h"
 #include "eig/work.h"
 
 // Columns in a panel of the Hessenberg reduction: one for each lane of a warp.
@@ -14,7 +14,8 @@
 // Steps in one window, a multiple of CHAIN_LAG.
 #define MAX_CHAIN_STEPS (IS_COMPLEX && REAL_BITS == 64 ? 32 : 48)
 #define CHAIN_LAG 4
-#define MAX_DEFLATION_WINDOW (IS_COMPLEX && REAL_BITS == 64 ? 64 : 96)
+#define MAX_CHAINS 8
+#define MAX_DEFLATION_WINDOW 64
 // Keeps the barriers of different members in different cache lines.
 #define COUNTER_SPACING 32
 #define MAX_GROUP_BLOCKS 256
@@ -27,6 +28,7 @@ typedef struct {
     int window_top, window_size; // of the transformation that the last deflation left to apply, if any
     int block_top;               // of the unreduced block that holds window_top
     int sweep_top;               // above `high` if a sweep follows
+    bool is_fruitful;            // the deflation did well enough for its shifts to be used late
 } qr_progress;
 
 // Aligned, so that it is read in whole vectors.
@@ -53,7 +55,8 @@ typedef struct {
     void *panels; // of the reduction, and later of the eigenvectors
     scalar *partials;
     qr_progress *progress;
-    logged_reflector *log;
+    shift_pair *shifts;
+    logged_reflector *log; // for each chain
     scalar *transform;
 } large_work;
 
@@ -63,13 +66,15 @@ INLINE large_work take_large_work(arena *memory, const large_run *run) {
     team alone = {0, 1, 0, 1};
     size_t n = run->job.n, for_reduction = REDUCTION_ARRAYS * PANEL_COLUMNS * n * sizeof(scalar);
     size_t for_vectors = 2 * n * MAX(run->panel_vectors, MIN_SCRATCH_VECTORS) * sizeof(cplx);
-    large_work work = {
-        take_work(memory, alone, run->job.n),
-        arena_take(memory, MAX(for_reduction, for_vectors), 1, 0),
-        (scalar *)arena_take(memory, 2 * PANEL_COLUMNS * (size_t)run->most_blocks, sizeof(scalar), 0),
-        (qr_progress *)arena_take(memory, 1, sizeof(qr_progress), 0),
-        (logged_reflector *)arena_take(memory, CHAIN_BULGES * MAX_CHAIN_STEPS, sizeof(logged_reflector), 0),
-        (scalar *)arena_take(memory, MAX_DEFLATION_WINDOW * MAX_DEFLATION_WINDOW, sizeof(scalar), 0)};
+    large_work work = {take_work(memory, alone, run->job.n),
+                       arena_take(memory, MAX(for_reduction, for_vectors), 1, 0),
+                       (scalar *)arena_take(memory, 2 * PANEL_COLUMNS * (size_t)run->most_blocks, sizeof(scalar), 0),
+                       (qr_progress *)arena_take(memory, 1, sizeof(qr_progress), 0),
+                       (shift_pair *)arena_take(memory, CHAIN_BULGES, sizeof(shift_pair), 0),
+                       (logged_reflector *)arena_take(
+                           memory, (run->most_blocks > MAX_CHAINS ? MAX_CHAINS : 1) * CHAIN_BULGES * MAX_CHAIN_STEPS,
+                           sizeof(logged_reflector), 0),
+                       (scalar *)arena_take(memory, MAX_DEFLATION_WINDOW * MAX_DEFLATION_WINDOW, sizeof(scalar), 0)};
     work.w.is_repair = run->is_repair;
     return work;
 }
