@@ -12,11 +12,11 @@ from hermitian import check_eigh, check_values
 from support import TYPES, is_slow, public_files, read_dense, stride_forms
 
 LARGE = {"eigh_gpu_small_max_n": 0, "eigh_gpu_leaf": 5}
-SPREAD = LARGE | {"eigh_gpu_resident_blocks": 6}
+SPREAD = LARGE | {"gpu_resident_blocks": 6}
 TWO_STAGES = {
     "eigh_gpu_two_stage_min_n": 0,
     "eigh_gpu_panel_min_rows": 32,
-    "eigh_gpu_resident_blocks": 4,
+    "gpu_resident_blocks": 4,
     "eigh_gpu_run_groups": 3,
     "eigh_gpu_short_run_groups": 2,
     "eigh_gpu_look_ahead_min_n": 40,

@@ -107,7 +107,7 @@ def test_one_side_or_none(solver, dtype, shape, full):
 def test_tall_matrices_in_slabs(shape, blocks):
     a = gaussian(shape, np.complex64)
     a[..., 1] = a[..., 0]
-    with pumice.tuning(eigh_gpu_resident_blocks=blocks):
+    with pumice.tuning(gpu_resident_blocks=blocks):
         check_svd(a, *pumice.svd(a, False, device="cuda"))
         with pytest.raises(RuntimeError, match="only the thin"):
             pumice.svd(a, device="cuda")

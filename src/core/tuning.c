@@ -123,7 +123,7 @@ static const struct {
     [EIGH_GPU_RUN_GROUPS] = {"eigh_gpu_run_groups", ALL(32)},
     [EIGH_GPU_SHORT_RUN_GROUPS] = {"eigh_gpu_short_run_groups", ALL(8)},
     // If positive, the blocks that may wait for one another; else one for each multiprocessor.
-    [EIGH_GPU_RESIDENT_BLOCKS] = {"eigh_gpu_resident_blocks", ALL(0)},
+    [GPU_RESIDENT_BLOCKS] = {"gpu_resident_blocks", ALL(0)},
     // Columns of a pencil that are reduced to standard form by one pair of products; more in a large matrix.
     [EIGH_PENCIL_MIN_STRIP] = {"eigh_pencil_min_strip", ALL(256)},
 

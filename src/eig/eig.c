@@ -1,7 +1,7 @@
 // The entry points of the general eigenproblem: check, choose a solver, run.
 #include <inttypes.h>
 
-#include "backend/cpu/threads.h"
+#include "backend/cpu/cohorts.h"
 #include "eig/analysis/analysis.h"
 
 // LAPACK indexes a matrix with 32-bit integers.
@@ -24,10 +24,9 @@ typedef struct {
 
 static const eig_solver *choose_cpu_solver(const pumice_context *ctx, pumice_matrix a) {
 #ifdef __x86_64__
-    int64_t vector_bytes = MIN(cpu_vector_bytes(), tuned(ctx, CPU_VECTOR_BYTES, a.type));
-    bool fills_lanes = a.batch >= tuned(ctx, EIG_CPU_LANES_MIN_BATCH, a.type) * pumice_get_threads();
-    if (vector_bytes >= 32 && fills_lanes && a.rows <= tuned(ctx, EIG_CPU_LANES_MAX_N, a.type))
-        return vector_bytes >= 64 ? OF_TYPE(a.type, eig_in_avx512_lanes) : OF_TYPE(a.type, eig_in_avx2_lanes);
+    int lane_bytes = lane_bytes_for(ctx, a.type, a.batch);
+    if (lane_bytes > 0 && a.rows <= tuned(ctx, EIG_CPU_LANES_MAX_N, a.type))
+        return lane_bytes == 64 ? OF_TYPE(a.type, eig_in_avx512_lanes) : OF_TYPE(a.type, eig_in_avx2_lanes);
 #endif
     return a.rows <= tuned(ctx, EIG_CPU_CORE_MAX_N, a.type) ? OF_TYPE(a.type, eig_in_one_lane)
                                                             : OF_TYPE(a.type, eig_by_lapack);

@@ -11,7 +11,7 @@ static const reflector_kernels *kernels_for(pumice_type type) {
 }
 
 int resident_blocks(const pumice_context *ctx) {
-    int64_t forced = tuned(ctx, EIGH_GPU_RESIDENT_BLOCKS, PUMICE_FLOAT64);
+    int64_t forced = tuned(ctx, GPU_RESIDENT_BLOCKS, PUMICE_FLOAT64);
     return forced ? (int)forced : ctx->gpu->processors;
 }
 

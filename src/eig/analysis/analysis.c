@@ -1,20 +1,13 @@
 // The order of an analysis's steps, and the products between them, for either device.
-#include "backend/cpu/threads.h"
+#include "backend/cpu/cohorts.h"
 #include "backend/gemm.h"
 #include "eig/analysis/steps.h"
 
 // Any two neighbouring blocks then lie within a window of one of the two tilings.
 #define MIN_WINDOW 8
 
-typedef struct {
-    const analysis_run *run;
-    char *fast;
-    size_t fast_bytes;
-} cpu_analysis;
-
-static void run_item(int64_t item, int thread, void *argument) {
-    const cpu_analysis *on = argument;
-    run_analysis_step(team_of_one(), on->run, item, (arena){on->fast + thread * on->fast_bytes, 0});
+static void run_item(int64_t item, void *scratch, const void *run) {
+    run_analysis_step(team_of_one(), run, item, (arena){scratch, 0});
 }
 
 static pumice_status run_step(pumice_context *ctx, analysis_run *run, analysis_step step) {
@@ -23,13 +16,7 @@ static pumice_status run_step(pumice_context *ctx, analysis_run *run, analysis_s
     if (run->job.a.location != PUMICE_CPU)
         return TYPED(run_analysis_on_gpu)(ctx, run);
 #endif
-    int64_t items = run->job.a.batch * count_windows(run);
-    int threads = threads_for(items);
-    cpu_analysis on = {run, NULL, window_bytes(run)};
-    TRY(acquire_workspace(ctx, PUMICE_CPU, threads * on.fast_bytes, (void **)&on.fast));
-    parallel_for(items, threads, run_item, &on);
-    release_workspace(ctx, PUMICE_CPU, on.fast);
-    return PUMICE_OK;
+    return parallel_with_scratch(ctx, run->job.a.batch * count_windows(run), window_bytes(run), run_item, run);
 }
 
 static pumice_status find_conditions(pumice_context *ctx, const eig_job *job, pumice_matrix condition) {
