@@ -70,6 +70,15 @@ def test_balancing_does_not_spoil_eigenvectors(device, dtype):
     check_eig_and_schur(make("wild_entries", 6, dtype, 40 if is_slow(device) else 2000), device)
 
 
+@gpu
+def test_a_narrow_team_repairs_vectors_and_keeps_the_better_eigenvalues():
+    a = make("wild_entries", 6, np.float64, 200)
+    with pumice.tuning(eig_gpu_team=4):
+        found = abs(pumice.eigvals(a, sort="modulus", device="cuda"))
+    expected = abs(pumice.eigvals(a, sort="modulus"))
+    assert np.isclose(found, expected, rtol=1e-3, atol=0).all(axis=1).mean() >= 0.9
+
+
 @pytest.mark.parametrize("balance", ["permute", "none"])
 def test_less_balancing(device, balance):
     a = mixture(5, np.float64)

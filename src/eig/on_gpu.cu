@@ -45,6 +45,7 @@ static __global__ void __launch_bounds__(MAX_TEAM_THREADS) repair_kernel(const _
         memory = cohort;
         arena rest = spill;
         eig_work first = take_work(&memory, seated, n), w = p.seats > 1 ? take_work(&rest, t, n) : first;
+        w.original = first.original;
         for (int k = t.rank; k < 2 * n; k += t.size)
             w.verdicts[k] = first.verdicts[slot(seated, k)];
         save_state(t, w, *first.state);

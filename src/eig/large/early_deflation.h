@@ -53,7 +53,7 @@ TEAM_INLINE bool triangularise_window(team t, square h, deflation_window *window
     pack(t, h, window->qr.h);
     team solvers = team_of_first_warps((int)round_up(2 * size, WARP_WIDTH));
     bool converged = t.rank < solvers.size && iterate_to_schur_form(solvers, &window->qr, largest, max_sweeps);
-    return __syncthreads_or(converged);
+    return team_any(t, converged);
 }
 
 // The rows down to the last one whose part of the spike still matters.
@@ -139,7 +139,7 @@ TEAM_INLINE qr_progress deflate_early(large_work work, qr_progress p, deflation_
     bool converged = triangularise_window(t, from_entry(h, top, top), &window, largest, max_sweeps);
     real floor = deflation_floor(p.stalled * SWEEPS_PER_ROUND, largest);
     int count = converged ? count_unconverged(t, &window.qr, abs1(spike), floor) : size, deflated = size - count;
-    bool has_shifts = __syncthreads_or(t.rank == 0 && converged && collect_shifts(window.qr.h, count, shifts));
+    bool has_shifts = team_any(t, t.rank == 0 && converged && collect_shifts(window.qr.h, count, shifts));
     if (deflated > 0) {
         restore_hessenberg(t, &window, spike, count);
         copy_window(from_entry(window.stack, 1, top == 0), from_entry(h, top, MAX(top - 1, 0)), size, size + (top > 0),
