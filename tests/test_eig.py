@@ -72,11 +72,14 @@ def test_balancing_does_not_spoil_eigenvectors(device, dtype):
 
 @gpu
 def test_a_narrow_team_repairs_vectors_and_keeps_the_better_eigenvalues():
-    a = make("wild_entries", 6, np.float64, 200)
+    def agree(first, second, **options):
+        moduli = abs(pumice.eigvals(first, sort="modulus")), abs(pumice.eigvals(second, sort="modulus", **options))
+        return np.isclose(*moduli, rtol=1e-9, atol=0).all(axis=1)
+
+    a = make("wild_entries", 6, np.float64, 300)
+    a = a[agree(a, a.swapaxes(1, 2)) & ~agree(a, a, balance="permute")]  # accurate with scaling, and only with it
     with pumice.tuning(eig_gpu_team=4):
-        found = abs(pumice.eigvals(a, sort="modulus", device="cuda"))
-    expected = abs(pumice.eigvals(a, sort="modulus"))
-    assert np.isclose(found, expected, rtol=1e-3, atol=0).all(axis=1).mean() >= 0.9
+        assert agree(a, a, device="cuda").sum() >= 0.9 * len(a) > 40
 
 
 @pytest.mark.parametrize("balance", ["permute", "none"])
