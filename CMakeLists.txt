@@ -4,7 +4,7 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(pumice VERSION ${version} DESCRIPTION "Eigenproblems on the CPU and the GPU" LANGUAGES C)
 
 set(PUMICE_GPU auto CACHE STRING "auto, cuda, none, or emulated (for the tests)")
-option(PUMICE_PYTHON "Build the Python package" ${SKBUILD})
+option(PUMICE_PYTHON "Build the Python package" OFF)
 option(PUMICE_TESTS "Build the C tests, and treat warnings as errors" OFF)
 option(PUMICE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
