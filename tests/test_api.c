@@ -119,6 +119,23 @@ static void test_cancelling(pumice_context *ctx) {
     EXPECT(is_decomposed(0) && !is_decomposed(BATCH - 1));
 }
 
+static int cancel_at_once(void *user, double fraction_done) { return *(double *)user = fraction_done, 1; }
+
+static void test_cancelling_inside_one_matrix(pumice_context *ctx) {
+    enum { ORDER = 130 };
+    static float large[ORDER][ORDER], values[ORDER][2];
+    for (int k = 0; k < ORDER * ORDER; k++)
+        large[k / ORDER][k % ORDER] = k / ORDER > k % ORDER + 1 ? 0 : (float)sin((double)k * k);
+    double reported = 0;
+    pumice_context_tune(ctx, "eig_gpu_rounds_per_launch", 1);
+    pumice_context_set_progress(ctx, cancel_at_once, &reported);
+    EXPECT(pumice_eigvals(ctx, pumice_row_major(large, PUMICE_FLOAT32, ORDER, ORDER, 1),
+                          pumice_row_major(values, PUMICE_COMPLEX64, ORDER, 1, 1), NULL, NULL) == PUMICE_CANCELLED);
+    EXPECT(reported > 0 && reported < 1);
+    reset();
+    EXPECT(pumice_eig(ctx, A, W, V, NULL, NULL) == PUMICE_OK && is_decomposed(BATCH - 1));
+}
+
 int main(int argc, char **argv) {
     pumice_context *ctx = open_context(argc, argv), *other = open_context(argc, argv);
     test_views_and_statuses_on_the_device(ctx);
@@ -126,6 +143,8 @@ int main(int argc, char **argv) {
     test_bad_arguments(ctx);
     test_each_allocation_failing(ctx, other);
     test_cancelling(ctx);
+    if (strcmp(argv[1], "cuda") == 0)
+        test_cancelling_inside_one_matrix(other);
     pumice_context_destroy(ctx);
     pumice_context_destroy(other);
 }

@@ -1,6 +1,7 @@
 // pumice eig and pumice schur.
 #include <math.h>
 
+#include "cli/operands.h"
 #include "cli/plot.h"
 #include "cli/residual.h"
 #include "core/compiler.h"
@@ -48,22 +49,6 @@ static void save_and_free(const char *path, array *a) {
     free(a->view.data);
 }
 
-// Two files may differ in type: a pattern beside a complex matrix, say.
-static void promote(array *a, pumice_type other) {
-    bool is_double =
-        pumice_complex_type(a->view.type) == PUMICE_COMPLEX128 || pumice_complex_type(other) == PUMICE_COMPLEX128;
-    pumice_type type = is_double ? PUMICE_FLOAT64 : PUMICE_FLOAT32;
-    if (is_complex_array(a->view) || other == pumice_complex_type(other))
-        type = pumice_complex_type(type);
-    array wide = matrices_like(a, type, a->view.rows, a->view.columns);
-    for (int64_t member = 0; member < a->view.batch; member++)
-        for (int64_t i = 0; i < a->view.rows; i++)
-            for (int64_t j = 0; j < a->view.columns; j++)
-                set_entry(wide.view, member, i, j, get_entry(a->view, member, i, j));
-    free(a->view.data);
-    *a = wide;
-}
-
 // A v = B v w in the form A v beta = B v alpha, which an infinite eigenvalue satisfies too.
 static void add_pencil_residual(shell_run *run, const array *a, pumice_matrix b, pumice_matrix w, pumice_matrix v) {
     array x = matrices_like(a, v.type, v.rows, v.rows), alpha = vectors_like(a, w.type, w.rows);
@@ -87,10 +72,8 @@ static int run_eig(const arguments *given) {
         (pumice_balance)option_choice(given, "balance", PUMICE_BALANCE_AUTO),
         (pumice_sort)option_choice(given, "sort", leading < INT64_MAX ? PUMICE_SORT_MODULUS : PUMICE_SORT_NONE)};
     array a = read_square_input(given, 0), b = given->file_count > 1 ? read_square_input(given, 1) : (array){0};
-    if (b.view.data && b.view.type != a.view.type) {
-        promote(&a, b.view.type);
-        promote(&b, a.view.type);
-    }
+    if (b.view.data)
+        match_operands(&a, &b);
     const char *values_path = output_path(given, "output", &a), *right_path = output_path(given, "vectors", &a);
     const char *left_path = output_path(given, "left", &a), *plot = plot_path(given);
     bool checks = !option_text(given, "no-check"), has_condition = option_text(given, "condition");
