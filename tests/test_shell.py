@@ -64,6 +64,12 @@ def test_a_pencil_of_mixed_types(saved):
     assert report["residual"] < 1e-15
 
 
+@pytest.mark.parametrize("command", ["eig", "eigh", "solve"])
+def test_unequal_batches_are_refused(saved, command):
+    paths = saved(np.array([np.eye(2)] * 3)), saved(np.array([np.eye(2)] * 2), "b.npy")
+    assert "as many as" in shell(command, *paths, status=2).stderr
+
+
 @pytest.mark.parametrize("scale", [1, 1e-300, 1e300])
 def test_json_figures(saved, scale):
     a = make("gaussian", 6, np.float64)[0] * scale

@@ -1,5 +1,8 @@
 #include "cli/operands.h"
 
+#include <err.h>
+#include <inttypes.h>
+
 #include "core/compiler.h"
 
 void copy_entries(pumice_matrix from, pumice_matrix to) {
@@ -28,11 +31,18 @@ array adjoint_of(const array *like, pumice_matrix a) {
     return adjoint;
 }
 
-void match_operands(array *a, array *b) {
+void match_types(array *a, array *b) {
     pumice_type type = MAX(pumice_real_type(a->view.type), pumice_real_type(b->view.type));
     type = is_complex_array(a->view) || is_complex_array(b->view) ? pumice_complex_type(type) : type;
     convert_to(a, type);
     convert_to(b, type);
+}
+
+void match_operands(array *a, array *b) {
+    if (b->view.batch != 1 && b->view.batch != a->view.batch)
+        errx(EXIT_BAD_INPUT, "the second file must hold one matrix or as many as the first, %" PRId64 ", not %" PRId64,
+             a->view.batch, b->view.batch);
+    match_types(a, b);
     b->view.batch_stride *= b->view.batch > 1;
     b->view.batch = a->view.batch;
 }

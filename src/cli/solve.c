@@ -17,9 +17,7 @@ static array read_second(const arguments *given, array *a, int64_t rows) {
     if (b.view.rows != rows)
         errx(EXIT_BAD_INPUT, "%s: it must have %" PRId64 " rows to go with %s, not %" PRId64, given->files[1], rows,
              given->files[0], b.view.rows);
-    int64_t own_batch = b.view.batch;
-    match_operands(a, &b);
-    b.view.batch = own_batch;
+    match_types(a, &b);
     array *single = a->batch_dimensions == 0 ? a : b.batch_dimensions == 0 ? &b : NULL, *other = single == a ? &b : a;
     if (!single && a->view.batch != b.view.batch)
         errx(EXIT_BAD_INPUT, "%s: it must hold one matrix, or as many as %s", given->files[1], given->files[0]);
