@@ -37,10 +37,7 @@ static array square_like(const array *a, pumice_type type, bool is_wanted) {
 static void truncate_array(array *a, int64_t rows, int64_t columns) {
     pumice_matrix whole = a->view;
     a->view = pumice_row_major(whole.data, whole.type, MIN(rows, whole.rows), MIN(columns, whole.columns), whole.batch);
-    for (int64_t member = 0; member < whole.batch; member++)
-        for (int64_t i = 0; i < a->view.rows; i++)
-            for (int64_t j = 0; j < a->view.columns; j++)
-                set_entry(a->view, member, i, j, get_entry(whole, member, i, j));
+    copy_entries(whole, a->view);
 }
 
 static void save_and_free(const char *path, array *a) {
@@ -77,8 +74,7 @@ static int run_eig(const arguments *given) {
     const char *values_path = output_path(given, "output", &a), *right_path = output_path(given, "vectors", &a);
     const char *left_path = output_path(given, "left", &a), *plot = plot_path(given);
     bool checks = !option_text(given, "no-check"), has_condition = option_text(given, "condition");
-    pumice_type type = pumice_complex_type(a.view.type),
-                real_type = type == PUMICE_COMPLEX64 ? PUMICE_FLOAT32 : PUMICE_FLOAT64;
+    pumice_type type = pumice_complex_type(a.view.type), real_type = pumice_real_type(type);
     array w = vectors_like(&a, type, a.view.rows),
           condition = has_condition ? vectors_like(&a, real_type, a.view.rows) : (array){0};
     array right = square_like(&a, type, checks || right_path), left = square_like(&a, type, left_path);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "backend/cpu/cohorts.h"
+#include "backend/cpu/variants.h"
 #include "eig/analysis/analysis.h"
 
 // LAPACK indexes a matrix with 32-bit integers.
@@ -19,17 +20,11 @@ typedef struct {
     pumice_selection select;
 } eig_plan;
 
-#define ANALYSIS_OF(type) ((const eig_analysis *[]){FOR_EACH_TYPE(&eig_analysis)})[type]
-#define OF_TYPE(type, name) ((const eig_solver *[]){FOR_EACH_TYPE(&name)})[type]
-
 static const eig_solver *choose_cpu_solver(const pumice_context *ctx, pumice_matrix a) {
-#ifdef __x86_64__
-    int lane_bytes = lane_bytes_for(ctx, a.type, a.batch);
-    if (lane_bytes > 0 && a.rows <= tuned(ctx, EIG_CPU_LANES_MAX_N, a.type))
-        return lane_bytes == 64 ? OF_TYPE(a.type, eig_in_avx512_lanes) : OF_TYPE(a.type, eig_in_avx2_lanes);
-#endif
-    return a.rows <= tuned(ctx, EIG_CPU_CORE_MAX_N, a.type) ? OF_TYPE(a.type, eig_in_one_lane)
-                                                            : OF_TYPE(a.type, eig_by_lapack);
+    int lane_bytes = a.rows <= tuned(ctx, EIG_CPU_LANES_MAX_N, a.type) ? lane_bytes_for(ctx, a.type, a.batch) : 0;
+    if (lane_bytes > 0 || a.rows <= tuned(ctx, EIG_CPU_CORE_MAX_N, a.type))
+        return IN_LANES(a.type, eig, lane_bytes);
+    return OF_TYPE(a.type, eig_by_lapack);
 }
 
 // NULL where the work belongs on the host.
@@ -85,7 +80,7 @@ static pumice_status eig_chunk(pumice_context *ctx, const batch_call *call, cons
     if (status == PUMICE_OK)
         status = plan->solver->solve(ctx, &job);
     if (status == PUMICE_OK && chunk[CONDITION].data)
-        status = ANALYSIS_OF(job.a.type)->find_conditions(ctx, &job, chunk[CONDITION]);
+        status = OF_TYPE(job.a.type, eig_analysis)->find_conditions(ctx, &job, chunk[CONDITION]);
     release_workspace(ctx, call->device, scratch[0]);
     release_workspace(ctx, call->device, scratch[1]);
     return status;
@@ -101,7 +96,7 @@ static pumice_status schur_chunk(pumice_context *ctx, const batch_call *call, co
     TRY(job.n == 0 ? clear_statuses(ctx, &job, call->device) : plan->solver->solve(ctx, &job));
     if (plan->select == PUMICE_SELECT_NONE)
         return PUMICE_OK;
-    return ANALYSIS_OF(job.a.type)->reorder(ctx, &job, plan->select, chunk[MASK], chunk[COUNT]);
+    return OF_TYPE(job.a.type, eig_analysis)->reorder(ctx, &job, plan->select, chunk[MASK], chunk[COUNT]);
 }
 
 typedef struct {
@@ -161,7 +156,7 @@ pumice_status pumice_eig(pumice_context *ctx, pumice_matrix a, pumice_matrix w, 
                        .info_location = w.location,
                        .run = eig_chunk};
     int64_t n = a.rows;
-    pumice_type pair = pumice_complex_type(a.type), part = pair == PUMICE_COMPLEX64 ? PUMICE_FLOAT32 : PUMICE_FLOAT64;
+    pumice_type pair = pumice_complex_type(a.type), part = pumice_real_type(a.type);
     operand_shape shapes[] = {[VALUES] = {pair, n, 1, true}, {a.type, n, n}, {pair, n, n}, {pair, n, n}, {part, n, 1}};
     TRY(check_operands(ctx, call.operands, shapes, LENGTH(shapes)));
     TRY(check_choice(ctx, "kind of balancing", given.balance, PUMICE_BALANCE_NONE));
@@ -211,6 +206,6 @@ pumice_status pumice_schur(pumice_context *ctx, pumice_matrix a, pumice_matrix t
     eig_plan plan = {{.a = a, .balance = PUMICE_BALANCE_PERMUTE}, .select = given.select};
     make_plan(ctx, &plan, &call, info);
     if (given.select != PUMICE_SELECT_NONE) // the solver's workspace is free by then
-        call.bytes_per_member = MAX(call.bytes_per_member, ANALYSIS_OF(a.type)->reorder_bytes(ctx, (int)n));
+        call.bytes_per_member = MAX(call.bytes_per_member, OF_TYPE(a.type, eig_analysis)->reorder_bytes(ctx, (int)n));
     return run_batch(ctx, &call);
 }

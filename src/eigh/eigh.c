@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "backend/cpu/cohorts.h"
+#include "backend/cpu/variants.h"
 #include "eigh/pencil.h"
 #include "factor/call.h"
 
@@ -17,20 +18,15 @@ typedef struct {
     const eigh_solver *solver;
 } eigh_plan;
 
-#define OF_TYPE(type, name) ((const eigh_solver *[]){FOR_EACH_TYPE(&name)})[type]
-
 int sweeps_for_order(const pumice_context *ctx, pumice_type type, int n) {
     return (int)MIN(INT32_MAX, tuned(ctx, EIGH_SWEEPS_PER_ROW, type) * MAX(n, MIN_ROWS_FOR_SWEEPS));
 }
 
 static const eigh_solver *choose_cpu_solver(const pumice_context *ctx, pumice_matrix a) {
-#ifdef __x86_64__
-    int lane_bytes = lane_bytes_for(ctx, a.type, a.batch);
-    if (lane_bytes > 0 && a.rows <= tuned(ctx, EIGH_CPU_LANES_MAX_N, a.type))
-        return lane_bytes == 64 ? OF_TYPE(a.type, eigh_in_avx512_lanes) : OF_TYPE(a.type, eigh_in_avx2_lanes);
-#endif
-    return a.rows <= tuned(ctx, EIGH_CPU_CORE_MAX_N, a.type) ? OF_TYPE(a.type, eigh_in_one_lane)
-                                                             : OF_TYPE(a.type, eigh_by_lapack);
+    int lane_bytes = a.rows <= tuned(ctx, EIGH_CPU_LANES_MAX_N, a.type) ? lane_bytes_for(ctx, a.type, a.batch) : 0;
+    if (lane_bytes > 0 || a.rows <= tuned(ctx, EIGH_CPU_CORE_MAX_N, a.type))
+        return IN_LANES(a.type, eigh, lane_bytes);
+    return OF_TYPE(a.type, eigh_by_lapack);
 }
 
 static pumice_status choose_solver(pumice_context *ctx, pumice_matrix a, const eigh_solver **solver) {

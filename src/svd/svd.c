@@ -1,5 +1,6 @@
 // The entry points of the singular value decomposition: check, choose a solver, run.
 #include "backend/cpu/cohorts.h"
+#include "backend/cpu/variants.h"
 #include "backend/entries.h"
 #include "core/arena.h"
 #include "factor/call.h"
@@ -14,8 +15,6 @@
 
 enum { A, U, S, VH };
 
-#define OF_TYPE(type, name) ((svd_solver *[]){FOR_EACH_TYPE(name)})[type]
-
 static svd_solver *choose_solver(const pumice_context *ctx, const svd_job *job) {
     pumice_matrix a = job->a;
 #ifdef HAS_GPU
@@ -27,12 +26,11 @@ static svd_solver *choose_solver(const pumice_context *ctx, const svd_job *job) 
 #endif
     if (a.rows > tuned(ctx, SVD_SMALL_MAX_ROWS, a.type))
         return svd_large;
-#ifdef __x86_64__
-    int lane_bytes = lane_bytes_for(ctx, a.type, job->call_batch);
-    if (lane_bytes > 0 && a.columns <= tuned(ctx, SVD_CPU_LANES_MAX_N, a.type))
-        return lane_bytes == 64 ? OF_TYPE(a.type, svd_in_avx512_lanes) : OF_TYPE(a.type, svd_in_avx2_lanes);
-#endif
-    return a.columns <= tuned(ctx, SVD_CPU_CORE_MAX_N, a.type) ? OF_TYPE(a.type, svd_in_one_lane) : svd_large;
+    int lane_bytes =
+        a.columns <= tuned(ctx, SVD_CPU_LANES_MAX_N, a.type) ? lane_bytes_for(ctx, a.type, job->call_batch) : 0;
+    if (lane_bytes > 0 || a.columns <= tuned(ctx, SVD_CPU_CORE_MAX_N, a.type))
+        return IN_LANES(a.type, svd, lane_bytes);
+    return svd_large;
 }
 
 static pumice_status set_identity(pumice_context *ctx, pumice_matrix a) {
