@@ -338,6 +338,36 @@ PUMICE_API pumice_status pumice_from_jobz(char jobz, int *wants_vectors);     /*
 PUMICE_API pumice_status pumice_from_range(char range, pumice_range *kind);   /* A, V, I */
 PUMICE_API pumice_status pumice_from_itype(int itype, pumice_pencil *pencil); /* 1, 2, 3, or those digits */
 
+/* -- Derivatives of eigendecompositions --
+ *
+ * w and v are the whole result of pumice_eig or pumice_eigh. A tangent or cotangent that is pumice_none() is zero, and
+ * such an output is left out. A gradient g of x means that the loss changes by Re tr(g^H dx). These calls have no
+ * statuses: a member that had failed gives NaN, or zero if its tangents or cotangents are all zero. */
+
+/* Changes of the matrices, and of their eigenvalues and eigenvectors; or the gradients of these. */
+typedef struct {
+    pumice_matrix a, b, w, v; /* only eigh has b; eig's a may be real */
+} pumice_variation;
+
+typedef struct {
+    pumice_pencil pencil; /* eigh only */
+    /* Eigenvalues at most this times the largest modulus apart count as repeated, and their vectors do not turn into
+     * one another. Zero means eps^(3/4). */
+    double cluster_width;
+} pumice_derivative_options;
+
+/* Forward: from the change's a to its w and v. Reverse: from the gradient's w and v to its a. */
+PUMICE_API pumice_status pumice_eig_forward(pumice_context *ctx, pumice_matrix w, pumice_matrix v,
+                                            const pumice_variation *change, const pumice_derivative_options *options);
+PUMICE_API pumice_status pumice_eig_reverse(pumice_context *ctx, pumice_matrix w, pumice_matrix v,
+                                            const pumice_variation *gradient, const pumice_derivative_options *options);
+/* Likewise, where a and b are whole Hermitian matrices. */
+PUMICE_API pumice_status pumice_eigh_forward(pumice_context *ctx, pumice_matrix w, pumice_matrix v,
+                                             const pumice_variation *change, const pumice_derivative_options *options);
+PUMICE_API pumice_status pumice_eigh_reverse(pumice_context *ctx, pumice_matrix w, pumice_matrix v,
+                                             const pumice_variation *gradient,
+                                             const pumice_derivative_options *options);
+
 /* -- Singular values and least squares -- */
 
 /* A = u diag(s) vh, descending. For m x n members and k = min(m, n), s is k x 1 of the real type, u is m x k, m x m or

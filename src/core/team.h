@@ -81,6 +81,12 @@ TEAM_INLINE void team_sync(team t) {
 TEAM_INLINE bool cohort_any(flag x) { return __any_sync(WHOLE_WARP, x); }
 TEAM_INLINE int cohort_max(integer x) { return __reduce_max_sync(WHOLE_WARP, x); }
 
+TEAM_INLINE scalar from_lane(scalar x, int lane) {
+    cplx parts = to_complex(x);
+    return from_complex(complex_of(__shfl_sync(WHOLE_WARP, parts.re, lane),
+                                   IS_COMPLEX ? __shfl_sync(WHOLE_WARP, parts.im, lane) : parts.im));
+}
+
 TEAM_INLINE real combine(real x, real y, bool maximum) { return maximum ? real_max(x, y) : x + y; }
 
 // Combines, in order, the values that the `count` parts of a team each hold alike.

@@ -18,12 +18,6 @@ TEAM_INLINE scalar *entry_of(const pumice_matrix &a, int64_t member, int i, int 
     return (scalar *)a.data + (member * a.batch_stride + i + j * a.column_stride);
 }
 
-TEAM_INLINE scalar from_lane(scalar x, int lane) {
-    cplx parts = to_complex(x);
-    return from_complex(complex_of(__shfl_sync(WHOLE_WARP, parts.re, lane),
-                                   IS_COMPLEX ? __shfl_sync(WHOLE_WARP, parts.im, lane) : parts.im));
-}
-
 // A block's sum in two halves, with a barrier between them that the caller has anyway.
 TEAM_INLINE void share_warp_sum(real *of_warp, real x) {
     x = warp_sum(x);

@@ -83,14 +83,6 @@ template <int BANDS> TEAM_INLINE void load_triangle(given_triangle l, shared_tri
         to->diagonal[thread] = {d.inverse, d.power};
 }
 
-TEAM_INLINE scalar from_lane(scalar x, int lane) {
-    cplx parts = to_complex(x);
-    parts.re = __shfl_sync(WHOLE_WARP, parts.re, lane);
-    if (IS_COMPLEX)
-        parts.im = __shfl_sync(WHOLE_WARP, parts.im, lane);
-    return from_complex(parts);
-}
-
 template <bool DIVIDES> TEAM_INLINE scalar over(scalar x, diagonal_entry d) {
     return DIVIDES ? multiply(scale(x, d.power), d.inverse) : x;
 }

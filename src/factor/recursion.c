@@ -12,7 +12,7 @@ static pumice_status factor_unpivoted(pumice_context *ctx, const update_plan *pl
     int64_t m = a.rows, n = a.columns;
     pumice_matrix top = rows_of(a, 0, n);
     triangle u = {is_hermitian ? transpose(top) : top, UPPER_HALF, is_hermitian ? ADJOINT : TRANSPOSED};
-    TRY(FUNCTION_OF_TYPE(diagonal_kernel, a.type, factor_diagonal_block)(ctx, top, is_hermitian));
+    TRY(OF_TYPE(a.type, factor_diagonal_block)(ctx, top, is_hermitian));
     return m == n ? PUMICE_OK : substitute_halves(ctx, plan, u, transpose(rows_of(a, n, m - n)), m);
 }
 
@@ -91,7 +91,7 @@ static pumice_status factor_columns(pumice_context *ctx, const update_plan *plan
         (width <= panel || a.batch * (a.rows - first) * width <= tuned(ctx, LU_PANEL_ENTRIES, a.type))) {
         leaf->panel_end = (int)end;
         for (leaf->first = (int)first; leaf->first < end; leaf->first += leaf->width) {
-            TRY(FUNCTION_OF_TYPE(leaf_kernels, a.type, factor_leaf)(ctx, leaf));
+            TRY(OF_TYPE(a.type, factor_leaf)(ctx, leaf));
             TRY(update_after(ctx, plan, a, leaf->first, leaf->first + leaf->width, end));
         }
         return PUMICE_OK;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/batch.h"
+#include "backend/cpu/variants.h"
 
 BEGIN_C
 
@@ -32,7 +33,5 @@ small_solver FOR_EACH_TYPE(small_on_gpu), FOR_EACH_TYPE(small_in_one_lane), FOR_
 // Whether teams are the faster for members of this size.
 bool suits_teams(const pumice_context *ctx, pumice_device device, pumice_type type, int64_t order);
 pumice_status run_small_job(pumice_context *ctx, const small_job *job);
-
-#define FUNCTION_OF_TYPE(kind, type, name) ((kind *[]){FOR_EACH_TYPE(name)})[type]
 
 END_C

@@ -17,7 +17,7 @@ static triangle diagonal_block(triangle t, int64_t first, int64_t order) {
 static pumice_status substitute_at_once(pumice_context *ctx, triangle t, pumice_matrix b, bool is_rough) {
 #ifdef HAS_GPU
     if (b.location != PUMICE_CPU)
-        return FUNCTION_OF_TYPE(substitution_kernel, b.type, substitute_in_one_launch)(ctx, t, b, is_rough);
+        return OF_TYPE(b.type, substitute_in_one_launch)(ctx, t, b, is_rough);
 #endif
     return (void)is_rough, triangular_solve(ctx, ON_LEFT, t, b);
 }

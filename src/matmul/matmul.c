@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "backend/batch.h"
+#include "backend/cpu/variants.h"
 #include "backend/entries.h"
 #include "backend/scratch.h"
 #include "core/narrow.h"
@@ -65,8 +66,7 @@ static pumice_status multiply_chunk(pumice_context *ctx, const batch_call *call,
         return PUMICE_OK;
 #ifdef HAS_GPU
     if (is_tiny(ctx, chunk))
-        return (tiny_kernel *[]){FOR_EACH_TYPE(multiply_tiny)}[chunk[C].type](
-            ctx, &(tiny_products){chunk[A], chunk[B], chunk[C], *options});
+        return OF_TYPE(chunk[C].type, multiply_tiny)(ctx, &(tiny_products){chunk[A], chunk[B], chunk[C], *options});
 #endif
     arena memory = {NULL, 0};
     pumice_matrix used[OPERANDS];

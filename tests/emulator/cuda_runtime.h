@@ -119,16 +119,6 @@ inline int __any_sync(unsigned mask, int predicate, int line = __builtin_LINE())
     return __reduce_max_sync(mask, predicate != 0, line);
 }
 
-inline int __syncthreads_or(int predicate, int line = __builtin_LINE()) {
-    __shared__ bool any;
-    __syncthreads(line);
-    any = false;
-    __syncthreads(line);
-    any |= predicate != 0;
-    __syncthreads(line);
-    return any;
-}
-
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffs(unsigned x) { return __builtin_ffs((int)x); }
 inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }

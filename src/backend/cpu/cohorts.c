@@ -2,10 +2,13 @@
 
 #include "backend/cpu/threads.h"
 
-int lane_bytes_for(const pumice_context *ctx, pumice_type type, int64_t batch) {
+int widest_lanes(const pumice_context *ctx, pumice_type type) {
     int64_t bytes = MIN(cpu_vector_bytes(), tuned(ctx, CPU_VECTOR_BYTES, type));
-    bool fills_lanes = batch >= tuned(ctx, EIG_CPU_LANES_MIN_BATCH, type) * pumice_get_threads();
-    return !fills_lanes || bytes < 32 ? 0 : bytes < 64 ? 32 : 64;
+    return bytes < 32 ? 0 : bytes < 64 ? 32 : 64;
+}
+
+int lane_bytes_for(const pumice_context *ctx, pumice_type type, int64_t batch) {
+    return batch >= tuned(ctx, EIG_CPU_LANES_MIN_BATCH, type) * pumice_get_threads() ? widest_lanes(ctx, type) : 0;
 }
 
 typedef struct {

@@ -3,7 +3,9 @@
 
 #include "backend/backend.h"
 
-// 64 or 32 if a batch of this size fills the lanes of every thread, else 0.
+// In bytes: 64, 32, or 0 for none.
+int widest_lanes(const pumice_context *ctx, pumice_type type);
+// The widest lanes if a batch of this size fills those of every thread, else 0.
 int lane_bytes_for(const pumice_context *ctx, pumice_type type, int64_t batch);
 
 // Calls body(item, scratch, argument) for every item, where each thread has `bytes` of scratch, a multiple of 64.

@@ -13,5 +13,5 @@
      : (bytes) == 32 ? OF_TYPE(type, name##_in_avx2_lanes)                                                             \
                      : OF_TYPE(type, name##_in_one_lane))
 #else
-#define IN_LANES(type, name, bytes) OF_TYPE(type, name##_in_one_lane)
+#define IN_LANES(type, name, bytes) ((void)(bytes), OF_TYPE(type, name##_in_one_lane))
 #endif

@@ -59,12 +59,6 @@ TEAM_INLINE scalar sum_over_warp(scalar x) {
     return from_complex(complex_of(team_sum(warp, z.re), IS_COMPLEX ? team_sum(warp, z.im) : 0));
 }
 
-TEAM_INLINE scalar of_lane(scalar x, int lane) {
-    cplx z = to_complex(x);
-    return from_complex(
-        complex_of(__shfl_sync(WHOLE_WARP, z.re, lane), IS_COMPLEX ? __shfl_sync(WHOLE_WARP, z.im, lane) : 0));
-}
-
 // Each lane's sum over the warps of the block, in warp 0.
 TEAM_INLINE scalar sum_over_block(const panel *p, scalar x) {
     p->shared->of_warp[p->warp][p->lane] = x;
@@ -145,7 +139,7 @@ TEAM_INLINE void store_with_conjugate(const panel *p, scalar *array, scalar *con
 // Appends the reflector of x as column c: w = tau (v - W V^H v), y = tau (A v - Y V^H v). If the panel goes on, column
 // j + 1 loses its part of Y V^H, and the result is this warp's part of W^H times that column.
 TEAM_INLINE scalar append_reflector(const panel *p, int j, int c, const scalar *x, scalar overlaps, bool goes_on) {
-    real tail = real_part(of_lane(overlaps, NORM_LANE));
+    real tail = real_part(from_lane(overlaps, NORM_LANE));
     householder h = householder_of(x[j + 1], tail, tail >= NEGLIGIBLE_SQUARED);
     scalar next_row = conjugate(earlier(p, p->arrays.v, j + 1, c)), sum = constant(0);
     scalar u = zero_unless(p->lane < c, add_product(next_row, h.tail_factor, overlaps));
