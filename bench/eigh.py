@@ -13,6 +13,7 @@ from .harness import Case, Contender, Suite, host_lapack, in_units, square_input
 JACOBI_MAX_N = 32  # syevjBatched's limit
 SYEV_BATCHED_MAX_BATCH = 100_000  # beyond which it asks for more memory than a card has
 TENTH = 10
+WARM_UP_MAX_N = 4096
 
 
 def adjoint(a: Any) -> Any:
@@ -58,7 +59,10 @@ def make_case(routine: str, shape: str, type_name: str, device: str) -> Case:
         solvers["XsyevBatched"] = syev_batched
     if len(a) > 1 and a.shape[-1] <= JACOBI_MAX_N:
         solvers["syevjBatched"] = syevj_batched
-    return Case(ours, {name: Contender(solver(a, has_vectors), ours.error) for name, solver in solvers.items()})
+    peers = {name: Contender(solver(a, has_vectors), ours.error) for name, solver in solvers.items()}
+    if len(a) == 1 and a.shape[-1] > 2 * WARM_UP_MAX_N:
+        peers["syevd"].warm_up = syevd(a[:, :WARM_UP_MAX_N, :WARM_UP_MAX_N].contiguous(), has_vectors)
+    return Case(ours, peers)
 
 
 def make_pencil_case(shape: str, type_name: str, device: str) -> Case:
@@ -91,7 +95,8 @@ SUITES = {
         },
     ),
     "eigvalsh": Suite(
-        partial(make_case, "eigvalsh"), {"cuda": {"1024": 2, "4096": 2, "8192": 4, "16384": 4}, "cpu": ON_ONE_CORE}
+        partial(make_case, "eigvalsh"),
+        {"cuda": {str(256 << k): 2 if k < 5 else 4 for k in range(7)}, "cpu": ON_ONE_CORE},
     ),
     "pencil": Suite(make_pencil_case, {"cuda": {"512": 2, "2048": 2, "4096": 3, "8192": 3}, "cpu": {"1000": 0.95}}),
 }

@@ -42,17 +42,26 @@ class Suite:
     targets: dict[str, dict[str, float]]  # for each device, the ratio wanted at each shape
 
 
+def gaussian(type_name: str, device: str, *shape: int) -> Any:
+    """Made where it is used, since the largest take minutes on the host."""
+    if device == "cpu":
+        parts = np.random.default_rng(shape).standard_normal((*shape[:-1], shape[-1] * (1 + ("complex" in type_name))))
+        return parts.astype(np.finfo(type_name).dtype).view(type_name)
+    torch = __import__("torch")
+    torch.manual_seed(shape[-1])
+    parts = torch.randn(shape, dtype=getattr(torch, type_name), device="cuda")
+    return parts.mul_(2**0.5) if parts.is_complex() else parts  # each part has unit variance
+
+
 def square_input(shape: str, type_name: str, device: str) -> Any:
     """A batch of Gaussian matrices or the matrix in a file: a NumPy array for the CPU, a tensor for the GPU."""
-    if Path(shape).is_file():
-        import scipy.io
-
-        a = scipy.io.mmread(shape, spmatrix=False).toarray()[None]
-        a = a.astype(np.result_type(type_name, np.complex64) if np.iscomplexobj(a) else type_name)
-    else:
+    if not Path(shape).is_file():
         n, batch = map(int, (shape + "x1").split("x")[:2])
-        parts = np.random.default_rng(0).standard_normal((batch, n, n * (2 if "complex" in type_name else 1)))
-        a = parts.astype(np.finfo(type_name).dtype).view(type_name)
+        return gaussian(type_name, device, batch, n, n)
+    import scipy.io
+
+    a = scipy.io.mmread(shape, spmatrix=False).toarray()[None]
+    a = a.astype(np.result_type(type_name, np.complex64) if np.iscomplexobj(a) else type_name)
     return a if device == "cpu" else __import__("torch").from_numpy(a).cuda()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pumice
 
 from . import cusolver
-from .harness import Case, Contender, Suite
+from .harness import Case, Contender, Suite, gaussian
 
 # This times sqrt(n) on the diagonal makes a Gaussian matrix well conditioned.
 SHIFT = 4
@@ -19,16 +19,6 @@ SHIFT = 4
 
 def module_of(a: Any) -> Any:
     return np if isinstance(a, np.ndarray) else sys.modules["torch"]
-
-
-def gaussian(type_name: str, device: str, *shape: int) -> Any:
-    """Made where it is used, since the largest take minutes on the host."""
-    if device == "cpu":
-        parts = np.random.default_rng(shape).standard_normal((*shape[:-1], shape[-1] * (1 + ("complex" in type_name))))
-        return parts.astype(np.finfo(type_name).dtype).view(type_name)
-    torch = __import__("torch")
-    torch.manual_seed(shape[-1])
-    return torch.randn(shape, dtype=getattr(torch, type_name), device="cuda")
 
 
 def matrices(kind: str, shape: str, type_name: str, device: str) -> Any:
@@ -75,6 +65,14 @@ def refining_solver(a: Any, b: Any) -> Callable[[], Any]:
     return solve
 
 
+def lapack_solver(a: Any, b: Any) -> Callable[[], Any]:
+    """LAPACK's gesv. It is given the matrix by columns, and its time includes a copy of that."""
+    from scipy.linalg import get_lapack_funcs
+
+    gesv, by_columns = get_lapack_funcs("gesv", (a,)), np.asfortranarray(a)
+    return lambda: gesv(by_columns, b)[2]
+
+
 def solve_case(kind: str, precision: Any, shape: str, type_name: str, device: str) -> Case:
     a = matrices(kind, shape, type_name, device)
     b, module = gaussian(type_name, device, *a.shape[:-1], 1), module_of(a)
@@ -82,6 +80,8 @@ def solve_case(kind: str, precision: Any, shape: str, type_name: str, device: st
     peers = {library_name(device): lambda: module.linalg.solve(a, b)}
     if structure == "pos" and device == "cuda":
         peers = {"PyTorch": lambda: module.cholesky_solve(b, module.linalg.cholesky(a))}
+    elif device == "cpu" and len(a) == 1:
+        peers["gesv"] = lapack_solver(a[0], b[0])
     elif device == "cuda" and precision == "auto" and len(a) == 1 and kind == "shifted":  # elsewhere it is slower
         peers["cuSOLVER FP16"] = refining_solver(a, b)
     ours = partial(pumice.solve, a, b, assume_a=structure, precision=precision)

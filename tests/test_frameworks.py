@@ -44,8 +44,9 @@ def test_work_is_queued_on_the_current_stream(torch):
 
 
 @needs_card
-def test_graph_capture(torch):
-    a = make("gaussian", 8, np.float64, 50)
+@pytest.mark.parametrize(("n", "batch"), [(8, 50), (100, 3), (300, 2), (900, 1)])
+def test_graph_capture(torch, n, batch):
+    a = make("gaussian", n, np.float64, batch)
     static, graph = torch.zeros(a.shape, dtype=torch.float64, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         w, v = pumice.eig(static)
