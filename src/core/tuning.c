@@ -141,6 +141,11 @@ static const struct {
     // A block bidiagonalises a matrix up to this order times the square root of the batch, with so many threads.
     [SVD_GPU_ONE_BLOCK_MAX_N] = {"svd_gpu_one_block_max_n", ALL(192)},
     [SVD_GPU_THREADS_PER_ROW] = {"svd_gpu_threads_per_row", ALL(2)},
+    // But from this order a matrix is spread over many blocks, if the batch then takes at most so many launches.
+    [SVD_GPU_SPREAD_MIN_N] = {"svd_gpu_spread_min_n", ALL(96)},
+    [SVD_GPU_SPREAD_ROUNDS] = {"svd_gpu_spread_rounds", ALL(2)},
+    // A very tall matrix is factored in slabs of this height.
+    [SVD_GPU_SLAB_ROWS] = {"svd_gpu_slab_rows", ALL(3072)},
 
     // Teams are widened until the batch gives each multiprocessor this many warps.
     [GPU_MIN_WARPS_PER_PROCESSOR] = {"gpu_min_warps_per_processor", ALL(4)},
