@@ -20,6 +20,7 @@ TYPE_NAMES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128
 SECONDS_PER_CONTENDER = 0.25
 MOST_REPEATS = 200
 ERROR_BOUND = 20  # times n eps
+clock: Callable[[], float] = time.perf_counter
 
 
 @dataclass
@@ -115,10 +116,10 @@ def _timed(run: Callable[[], Any]) -> tuple[float, Any]:
     torch = sys.modules.get("torch")
     wait = torch.cuda.synchronize if torch and torch.cuda.is_initialized() else lambda: None
     wait()
-    start = time.perf_counter()
+    start = clock()
     result = run()
     wait()
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
 def measure(contender: Contender) -> tuple[float, float]:

@@ -3,7 +3,9 @@
 An error of 20 is a wrong selection, or a residual of twice the tolerance.
 """
 
+import json
 import warnings
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,15 +15,25 @@ import scipy.sparse.linalg as linalg
 
 import pumice
 
+from .cusparse import ilu0
 from .harness import ERROR_BOUND, Case, Contender, Suite
 
 TOLERANCE = 1e-8
 RESTART = 40
+MOST_ITERATIONS = 400
+# PRIMME's tolerance is relative to the norm, and PyTorch's to the gain on a random vector.
+LAPLACIAN_NORM, TYPICAL_GAIN = 12, 6.5
 
 
 def select_case(shape: str, type_name: str, device: str) -> Case:
-    host = np.random.default_rng(0).random(int(shape), np.finfo(type_name).dtype)
-    x, k = host if device == "cpu" else __import__("torch").from_numpy(host).cuda(), len(host) // 4
+    """The lower quartile of uniformN, sortedN, constantN or fewN: 2^N values, the last with 51 distinct ones."""
+    family, xp = shape.rstrip("0123456789"), np if device == "cpu" else __import__("torch")
+    n = 2 ** int(shape[len(family) :])
+    x, k = xp.asarray(np.random.default_rng(0).random(n, np.finfo(type_name).dtype), device=device), n // 4
+    if family == "sorted":
+        x = np.sort(x) if device == "cpu" else x.sort().values
+    elif family != "uniform":
+        x = (x * (50 if family == "few" else 0)).round()
 
     def error(found: Any) -> float:
         return 0 if (x < found).sum() <= k < (x <= found).sum() else 2 * ERROR_BOUND
@@ -52,13 +64,37 @@ def for_device(a: Any, device: str) -> tuple[Any, Any, Any]:
     return cupyx.scipy.sparse.csr_matrix(a), cupy, cupyx.scipy.sparse.linalg
 
 
-def solve_case(shape: str, type_name: str, device: str) -> Case:
-    """windN is convection-diffusion on N² points, and layersN is anisotropic diffusion."""
-    warnings.simplefilter("ignore")
+def diffusion(shape: str) -> tuple[Any, bool]:
+    """windN is convection-diffusion on N² points, and layersN is anisotropic diffusion, which is symmetric."""
     side, is_symmetric = int(shape.lstrip("windlayers")), shape.startswith("layers")
-    a = stencil([side] * 2, weights=(1, 0.01)) if is_symmetric else stencil([side] * 2, 0.1)
-    a, arrays, solvers = for_device(a.astype(type_name), device)
-    b = arrays.asarray(np.random.default_rng(0).standard_normal(side**2).astype(type_name))
+    return stencil([side] * 2, weights=(1, 0.01)) if is_symmetric else stencil([side] * 2, 0.1), is_symmetric
+
+
+def setup_case(shape: str, type_name: str, device: str) -> Case:
+    """parilut alone. Ginkgo's wheel on PyPI has only its sequential executor, so compare on one thread."""
+    a = for_device((host := diffusion(shape)[0].astype(type_name)), device)[0]
+
+    def error(factors: Any) -> float:
+        x = np.random.default_rng(0).standard_normal(host.shape[0])
+        lower, upper = (f if device == "cpu" else f.get() for f in factors)
+        return ERROR_BOUND * 10 * np.linalg.norm(lower @ (upper @ x) - host @ x) / np.linalg.norm(host @ x)
+
+    peers = {}
+    if device == "cpu" and type_name == "float64" and find_spec("pyGinkgo"):
+        from pyGinkgo import pyGinkgoBindings as ginkgo
+
+        executor = ginkgo.ReferenceExecutor()
+        theirs = ginkgo.matrix.Csr_double_int32(executor, a.shape, a.data, a.indices, a.indptr)
+        settings = json.dumps({"type": "factorization::ParIlut", "iterations": 5, "fill_in_limit": 2.0})
+        peers["Ginkgo"] = Contender(lambda: ginkgo.solver.config_solver_double(executor, theirs, settings), lambda _: 0)
+    return Case(Contender(lambda: pumice.parilut(a), error), peers)
+
+
+def solve_case(shape: str, type_name: str, device: str) -> Case:
+    warnings.simplefilter("ignore")
+    a, is_symmetric = diffusion(shape)
+    a, arrays, _ = for_device(a.astype(type_name), device)
+    b = arrays.asarray(np.random.default_rng(0).standard_normal(a.shape[0]).astype(type_name))
 
     def error(x: Any) -> float:
         return float(arrays.linalg.norm(b - a @ x) / arrays.linalg.norm(b)) / TOLERANCE * ERROR_BOUND / 2
@@ -71,18 +107,33 @@ def solve_case(shape: str, type_name: str, device: str) -> Case:
         m = linalg.LinearOperator(a.shape, linalg.spilu(a.tocsc(), fill_factor=10, drop_tol=1e-3).solve)
         return linalg.gmres(a, b, M=m, rtol=TOLERANCE, restart=RESTART, maxiter=25)[0]
 
-    def cusparse() -> Any:
-        """Its ILU(0) factors, in our solver and with our substitution."""
-        ilu = solvers.spilu(a, fill_factor=1)
-        factors = ilu.L, ilu.U
-        return (pumice.cg if is_symmetric else pumice.gmres)(a, b, M=factors, sweeps="exact")[0]
+    def cusparse(**options: Any) -> Any:
+        """In our solver."""
+        return (pumice.cg if is_symmetric else pumice.gmres)(a, b, M=ilu0(a), **options)[0]
 
-    peer = Contender(
-        superlu if device == "cpu" else cusparse,
-        error,
-        warm_up=lambda: 0 if device == "cpu" else solvers.spilu(a[:9, :9], fill_factor=1),
-    )
-    return Case(Contender(ours, error), {"SciPy" if device == "cpu" else "ILU(0)": peer})
+    if device == "cpu":
+        return Case(Contender(ours, error), {"SciPy": Contender(superlu, error, warm_up=lambda: 0)})
+    return Case(Contender(ours, error), {"ILU(0)": Contender(cusparse, error, warm_up=lambda: cusparse(maxiter=2))})
+
+
+def lobpcg_peers(a: Any, k: int, residual: float, error: Any) -> dict[str, Contender]:
+    """Where one stops at MOST_ITERATIONS its error shows it, and its time is a lower bound."""
+    import cupy
+    import cupyx.scipy.sparse.linalg
+    import torch
+
+    start = cupy.asarray(np.random.default_rng(0).standard_normal((a.shape[0], k)), a.dtype)
+    tensor = torch.sparse_csr_tensor(*map(torch.from_dlpack, (a.indptr, a.indices, a.data)), a.shape)
+
+    def by_cupy(most: int = MOST_ITERATIONS) -> Any:
+        return cupyx.scipy.sparse.linalg.lobpcg(a, start.copy(), tol=residual, maxiter=most, largest=False)
+
+    def by_torch(most: int = MOST_ITERATIONS) -> Any:
+        options = {"X": torch.from_dlpack(start.copy()), "tol": residual / TYPICAL_GAIN, "niter": most}
+        return tuple(cupy.from_dlpack(x.contiguous()) for x in torch.lobpcg(tensor, largest=False, **options))
+
+    runs = {"CuPy's lobpcg": by_cupy, "torch.lobpcg": by_torch}
+    return {name: Contender(run, error, warm_up=partial(run, 2)) for name, run in runs.items()}
 
 
 def eigsh_case(shape: str, type_name: str, device: str) -> Case:
@@ -97,17 +148,19 @@ def eigsh_case(shape: str, type_name: str, device: str) -> Case:
         worst = max(arrays.linalg.norm(a @ v - v * w, axis=0).max(), abs(arrays.sort(w) - wanted).max())
         return float(worst / wanted[-1]) / TOLERANCE * ERROR_BOUND / 2
 
-    tol = TOLERANCE if device == "cpu" else TOLERANCE * float(wanted[-1])  # CuPy's is absolute
-    name, small = "SciPy" if device == "cpu" else "CuPy", a[:400, :400]
+    residual, small = TOLERANCE * float(wanted[-1]), a[:400, :400]
+    tol = TOLERANCE if device == "cpu" else residual  # CuPy's is absolute
     peers = {
-        name: Contender(
+        "SciPy" if device == "cpu" else "CuPy's eigsh": Contender(
             lambda: solvers.eigsh(a, k, which="SA", tol=tol),
             error,
             warm_up=lambda: solvers.eigsh(small, 4, which="SA", tol=1e-3),
         )
     }
+    if device == "cuda":
+        peers |= lobpcg_peers(a, k, residual, error)
     if device == "cpu" and find_spec("primme"):
-        primme, relative = __import__("primme"), TOLERANCE * wanted[-1] / 12
+        primme, relative = __import__("primme"), residual / LAPLACIAN_NORM
         peers["PRIMME"] = Contender(lambda: primme.eigsh(a, k, which="SA", tol=relative), error, warm_up=lambda: 0)
     return Case(
         Contender(lambda: pumice.eigsh(a, k), error, warm_up=lambda: pumice.eigsh(a, k, maxiter=1, return_info=True)),
@@ -115,8 +168,11 @@ def eigsh_case(shape: str, type_name: str, device: str) -> Case:
     )
 
 
+PATTERNS = ["uniform26", "sorted26", "constant26", "few26"]
+GRIDS = {"wind512": 2, "layers512": 2}
 SUITES = {
-    "select": Suite(select_case, {"cuda": {str(2**26): 7}, "cpu": {str(2**26): 2}}),
-    "ilu": Suite(solve_case, {"cuda": {"wind512": 2, "layers512": 2}, "cpu": {"wind512": 2, "layers512": 2}}),
+    "select": Suite(select_case, {"cuda": dict.fromkeys(PATTERNS, 0), "cpu": dict.fromkeys(PATTERNS, 2)}),
+    "parilut": Suite(setup_case, {"cuda": {"wind1024": 2}, "cpu": GRIDS}),
+    "ilu": Suite(solve_case, {"cuda": GRIDS, "cpu": GRIDS}),
     "eigsh": Suite(eigsh_case, {"cuda": {"64x32": 3, "64x256": 3}, "cpu": {"32x32": 2, "32x128": 2}}),
 }

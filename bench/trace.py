@@ -1,10 +1,15 @@
-"""Lanczos quadrature. On the GPU the time is that of one step of one probe, and the peer's of one product.
+"""Lanczos quadrature.
 
 Shapes: gridN is the Laplacian on N³ points, graphN a power-law graph of N nodes, and denseN a dense kernel matrix.
-The error is the distance from the true logdet in units of the reported error, times 20.
+The error is the distance from the true logdet in units of the reported error, times 10.
+
+lanczos: on the GPU one step of one probe beside one product; on the CPU the same probes and depth as imate.
+equal_error: imate's time is scaled to the number of probes that gives it our measured error.
+nonzeros: making the operator and a sum, for each million nonzeros.
 """
 
 import warnings
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,46 +22,76 @@ from .harness import ERROR_BOUND, Case, Contender, Suite
 
 SHIFT = 0.5
 MEAN_DEGREE = 16
-GPU_RUN = {"samples": 64, "depth": 100}
-CPU_RUN = {"samples": 32, "depth": 30}
+RUNS = {"cuda": {"samples": 256, "depth": 100}, "cpu": {"samples": 32, "depth": 30}}
+SHORT_RUNS = {"cuda": {"samples": 64, "depth": 50}, "cpu": {"samples": 16, "depth": 20}}
 PRODUCTS_PER_TIMING = 20
+SEEDS = 16
 
 
-def grid(side: int) -> tuple[Any, Any]:
-    line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side))
+def arrays_for(device: str) -> Any:
+    return np if device == "cpu" else __import__("torch")
+
+
+def compressed(rows: Any, columns: Any, values: Any, n: int, device: str) -> Any:
+    """From entries in order."""
+    xp = arrays_for(device)
+    starts = xp.searchsorted(rows, xp.arange(n + 1, device=device))
+    starts, columns = (xp.asarray(x, dtype=xp.int32) for x in (starts, columns))
+    if device == "cpu":
+        return sp.csr_matrix((values, columns, starts), (n, n))
+    return xp.sparse_csr_tensor(starts, columns, values, (n, n))
+
+
+def grid(side: int, dtype: Any, device: str) -> tuple[Any, Any]:
+    xp, n = arrays_for(device), side**3
+    points, steps = xp.arange(n, device=device), [-(side**2), -side, -1, 0, 1, side, side**2]
+    inside = [points // abs(d) % side != (0 if d < 0 else side - 1) if d else points >= 0 for d in steps]
+    rows, which = xp.where(xp.stack(inside, 1))
+    values = xp.asarray([-1, -1, -1, 6, -1, -1, -1], dtype=dtype, device=device)[which]
     w = 2 - 2 * np.cos(np.pi * np.arange(1, side + 1) / (side + 1))
-    return sp.kronsum(sp.kronsum(line, line, "csr"), line, "csr"), w[:, None, None] + w[:, None] + w
+    a = compressed(rows, rows + xp.asarray(steps, device=device)[which], values, n, device)
+    return a, w[:, None, None] + w[:, None] + w
 
 
-def graph(n: int) -> tuple[Any, None]:
+def graph(n: int, dtype: Any, device: str) -> tuple[Any, None]:
     """The normalised Laplacian of a Chung-Lu graph whose degrees have a power law of exponent 2.5, in random order."""
-    rng = np.random.default_rng(0)
-    ends = rng.permutation(n).astype(np.int32)[(n * rng.random((2, n * MEAN_DEGREE // 2)) ** 3).astype(np.int32)]
-    edges = sp.csr_array((np.ones(ends.size), (ends.ravel(), ends[::-1].ravel())), (n, n))
-    scales = np.maximum(edges.sum(axis=1), 1) ** -0.5
-    edges.data *= np.repeat(scales, np.diff(edges.indptr)) * scales[edges.indices]
-    return sp.eye_array(n, format="csr") - edges, None
+    xp, rng = arrays_for(device), np.random.default_rng(0)
+    order, draws = (xp.asarray(x, device=device) for x in (rng.permutation(n), rng.random((2, n * MEAN_DEGREE // 2))))
+    i, j = order[xp.asarray(n * draws**3, dtype=xp.int64)]
+    places = xp.unique(xp.concatenate([i * n + j, j * n + i, xp.arange(n, device=device) * (n + 1)]))
+    rows, columns = places // n, places % n
+    scales = xp.asarray((xp.bincount(rows) - 1).clip(1), dtype=xp.float64) ** -0.5
+    values = xp.where(rows == columns, 1, -scales[rows] * scales[columns])
+    return compressed(rows, columns, xp.asarray(values, dtype=dtype), n, device), None
 
 
-def dense(n: int) -> tuple[Any, Any]:
+def dense(n: int, dtype: Any, device: str) -> tuple[Any, Any]:
     """An exponential kernel on a circle."""
-    column = np.exp(-np.minimum(np.arange(n), n - np.arange(n)) / 5)
-    return np.lib.stride_tricks.sliding_window_view(np.tile(column, 2), n)[n:0:-1].copy(), np.fft.fft(column).real
+    xp, column = arrays_for(device), np.exp(-np.minimum(np.arange(n), n - np.arange(n)) / 5)
+    column[column < 1e-30] = 0  # subnormal numbers would slow a CPU down
+    places = xp.arange(n, device=device)
+    return xp.asarray(column, dtype=dtype, device=device)[places[:, None] - places], np.fft.fft(column).real
 
 
-def make_matrix(shape: str, type_name: str) -> tuple[Any, Any]:
+@cache
+def problem(shape: str, type_name: str, device: str) -> tuple[Any, pumice.Operator, float]:
+    """The matrix, its operator, and its logdet: exact, or else far nearer than any run here comes."""
+    warnings.simplefilter("ignore")
     family = shape.rstrip("0123456789")
-    a, w = {"grid": grid, "graph": graph, "dense": dense}[family](int(shape[len(family) :]))
-    return a.astype(type_name, copy=False), w
+    make = {"grid": grid, "graph": graph, "dense": dense}[family]
+    a, w = make(int(shape[len(family) :]), getattr(arrays_for(device), type_name), device)
+    op = pumice.Operator(a)
+    long_run = {"rtol": 1e-9, "seed": SEEDS, "max_samples": 256, "depth": 12}
+    return a, op, pumice.logdet(op, t=SHIFT, **long_run).value if w is None else np.log(w + SHIFT).sum()
 
 
-def on_card(a: Any) -> Any:
-    import torch
+def in_bars(truth: float) -> Any:
+    return lambda estimate: ERROR_BOUND / 2 * abs(np.ravel(estimate.value)[0] - truth) / np.ravel(estimate.error)[0]
 
-    if isinstance(a, np.ndarray):
-        return torch.from_numpy(a).cuda()
-    parts = (a.indptr.astype(np.int32), a.indices.astype(np.int32), a.data)
-    return torch.sparse_csr_tensor(*(torch.from_numpy(x).cuda() for x in parts), a.shape)
+
+def ours(shape: str, type_name: str, device: str, share: float = 1, t: Any = SHIFT, **options: Any) -> Contender:
+    _, op, truth = problem(shape, type_name, device)
+    return Contender(lambda: pumice.logdet(op, t=t, **options), in_bars(truth), share)
 
 
 def vendor_product(a: Any) -> Contender:
@@ -69,56 +104,62 @@ def vendor_product(a: Any) -> Contender:
     )
 
 
-def imate_logdet(a: Any, error: Any) -> Contender:
+def imate_logdet(shape: str, type_name: str, depth: int, wanted_error: float | None = None) -> dict[str, Contender]:
+    """With `wanted_error`, the share is what its probes are of those that would bring its standard error to that."""
+    if not find_spec("imate") or "complex" in type_name:
+        return {}
     import imate
 
-    op = imate.AffineMatrixFunction(a if isinstance(a, np.ndarray) else sp.csr_matrix(a))
-    options = {
-        "min_num_samples": CPU_RUN["samples"],
-        "max_num_samples": CPU_RUN["samples"],
-        "lanczos_degree": CPU_RUN["depth"],
-    }
-    options |= {"num_threads": pumice.get_threads(), "orthogonalize": 0, "parameters": [SHIFT], "seed": 0}
-    return Contender(
-        lambda: imate.logdet(op, method="slq", **options), lambda value: error(np.ravel(value)[0]), warm_up=lambda: 0
-    )
+    a, _, truth = problem(shape, type_name, "cpu")
+    op, count = imate.AffineMatrixFunction(a), RUNS["cpu"]["samples"]
+    options = {"min_num_samples": count, "max_num_samples": count, "lanczos_degree": depth, "orthogonalize": 0}
+    options |= {"num_threads": pumice.get_threads(), "parameters": [SHIFT], "seed": 0, "return_info": True}
+
+    def run() -> Any:
+        return np.ravel(imate.logdet(op, method="slq", **options)[1]["convergence"]["samples"])
+
+    own_error = np.sqrt(np.mean((run() - truth) ** 2) / count)
+    share = 1 if wanted_error is None else (wanted_error / own_error) ** 2
+    return {"imate": Contender(run, lambda x: ERROR_BOUND / 4 * abs(x.mean() - truth) / own_error, share, lambda: 0)}
 
 
-def make_case(shape: str, type_name: str, device: str, t: Any = SHIFT) -> Case:
-    warnings.simplefilter("ignore")
-    a, w = make_matrix(shape, type_name)
-    a = on_card(a) if device == "cuda" else a
-    op, run = pumice.Operator(a), GPU_RUN if device == "cuda" else CPU_RUN
-    bar = pumice.logdet(op, t=SHIFT, **run).error
-    truth = pumice.logdet(op, t=SHIFT, samples=128, depth=30, seed=1).value if w is None else np.log(w + SHIFT).sum()
-
-    def error(value: float) -> float:
-        return ERROR_BOUND * abs(value - truth) / bar
-
-    def ours(t: Any, share: int) -> Contender:
-        return Contender(
-            lambda: pumice.logdet(op, t=t, **run), lambda estimate: error(np.ravel(estimate.value)[0]), share
-        )
-
-    if np.ndim(t):
-        return Case(ours(t, 1), {"one t": ours(SHIFT, 1)})
-    if device == "cuda":
-        return Case(
-            ours(t, run["samples"] * run["depth"]), {"cuBLAS" if "dense" in shape else "cuSPARSE": vendor_product(a)}
-        )
-    return Case(ours(t, 1), {"imate": imate_logdet(a, error)} if find_spec("imate") and "float" in type_name else {})
+def lanczos_case(shape: str, type_name: str, device: str) -> Case:
+    run = RUNS[device]
+    if device == "cpu":
+        return Case(ours(shape, type_name, device, **run), imate_logdet(shape, type_name, run["depth"]))
+    peer = {"cuBLAS" if "dense" in shape else "cuSPARSE": vendor_product(problem(shape, type_name, device)[0])}
+    return Case(ours(shape, type_name, device, run["samples"] * run["depth"], **run), peer)
 
 
+def equal_error_case(shape: str, type_name: str, device: str) -> Case:
+    """We are asked for half the error bar of the lanczos case, and our true error is measured over several seeds."""
+    _, op, truth = problem(shape, type_name, device)
+    options = {"method": "slq", "rtol": 0, "atol": pumice.logdet(op, t=SHIFT, **RUNS["cpu"]).error / 2}
+    estimates = [pumice.logdet(op, t=SHIFT, seed=seed, **options) for seed in range(SEEDS)]
+    error = np.sqrt(np.mean([(estimate.value - truth) ** 2 for estimate in estimates]))
+    print(f"# {estimates[0].samples} probes of depth {estimates[0].depth}; root-mean-square error {error:.3g}")
+    return Case(ours(shape, type_name, device, **options), imate_logdet(shape, type_name, estimates[0].depth, error))
+
+
+def many_t_case(*case: str) -> Case:
+    run = SHORT_RUNS[case[2]]
+    return Case(ours(*case, t=np.linspace(SHIFT, 10, 100), **run), {"one t": ours(*case, **run)})
+
+
+def nonzeros_case(shape: str, type_name: str, device: str) -> Case:
+    a, _, truth = problem.__wrapped__(shape, type_name, device)
+    millions = (a.nnz if device == "cpu" else len(a.values())) / 1e6
+    return Case(Contender(lambda: pumice.logdet(a, t=SHIFT, **SHORT_RUNS[device]), in_bars(truth), millions), {})
+
+
+CPU_TARGETS = {"grid64": 5, "graph200000": 5, "dense4096": 5}
+GROWING = dict.fromkeys(["grid76", "grid113", "grid166", "grid244"], 0)
 SUITES = {
     "lanczos": Suite(
-        make_case,
-        {
-            "cuda": {"grid128": 4, "graph2000000": 4, "dense16384": 25},
-            "cpu": {"grid64": 5, "graph200000": 5, "dense4096": 5},
-        },
+        lanczos_case,
+        {"cuda": {"grid128": 4, "graph2000000": 4, "dense16384": 25}, "cpu": dict.fromkeys(CPU_TARGETS, 0)},
     ),
-    "many_t": Suite(
-        lambda *case: make_case(*case, t=np.linspace(SHIFT, 10, 100)),
-        {"cuda": {"grid128": 1 / 1.2}, "cpu": {"grid64": 1 / 1.2}},
-    ),
+    "equal_error": Suite(equal_error_case, {"cuda": {}, "cpu": CPU_TARGETS}),
+    "many_t": Suite(many_t_case, {"cuda": {"grid128": 1 / 1.2}, "cpu": {"grid64": 1 / 1.2}}),
+    "nonzeros": Suite(nonzeros_case, {"cuda": GROWING, "cpu": GROWING}),
 }

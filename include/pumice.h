@@ -452,9 +452,21 @@ typedef enum {
     PUMICE_STORE_FP8_E5M2
 } pumice_storage;
 
+typedef enum { PUMICE_REDUCE_SUM, PUMICE_REDUCE_MAX } pumice_reduction;
+
+/* For a square operator whose rows, like those of its vectors, are spread over processes that all make the same calls.
+ * Its terms are callbacks, with this process's number of rows, at least one, as their `rows` and `columns`. */
+typedef struct {
+    int64_t rows, first_row; /* of the whole operator, and the first of those that are here */
+    /* Replaces each value, on the host, by its sum or maximum over the processes. A nonzero result cancels the call. */
+    int (*reduce)(void *user, double *values, int64_t count, pumice_reduction how);
+    void *user;
+} pumice_spread;
+
 typedef struct {
     pumice_storage storage;
-    int may_borrow; /* a dense matrix may be used where it lies; it must then outlive the operator, unchanged */
+    int may_borrow;       /* a dense matrix may be used where it lies; it must then outlive the operator, unchanged */
+    pumice_spread spread; /* if its `reduce` is set */
 } pumice_operator_options;
 
 typedef struct pumice_operator pumice_operator;
@@ -522,6 +534,16 @@ typedef struct {
     pumice_operator *op;
 } pumice_replica;
 
+/* Other processes that take the blocks of probes. For each k below `count`, `run` has one of them pass the plan and
+ * first + k to pumice_sample_block, and puts the answer at answers + k answer_bytes. A nonzero result cancels the call.
+ */
+typedef struct {
+    int (*run)(void *user, const void *plan, size_t plan_bytes, int64_t first, int count, void *answers,
+               size_t answer_bytes);
+    void *user;
+    int most_blocks; /* in one `run` */
+} pumice_delegate;
+
 /* A zero field means its default. */
 typedef struct {
     pumice_sum_method method;
@@ -530,10 +552,11 @@ typedef struct {
     uint64_t seed;
     int64_t samples, depth;         /* fix the number of probes and of Lanczos steps, which otherwise adapt */
     int64_t max_samples, max_depth; /* 16384 and 4096 */
-    int never_deflate;
+    int never_deflate;              /* nor use control variates */
     int reorthogonalize;            /* keeps every Lanczos vector */
     const pumice_replica *replicas; /* they take their turns at the blocks of probes of SLQ */
     int replica_count;
+    pumice_delegate delegate; /* if its `run` is set; in place of replicas */
 } pumice_sum_options;
 
 typedef struct {
@@ -547,6 +570,10 @@ typedef struct {
 PUMICE_API pumice_status pumice_spectral_sum(pumice_context *ctx, pumice_operator *op, const pumice_sum *sum,
                                              const double *t, int64_t count, const pumice_sum_options *options,
                                              pumice_estimate *estimates);
+/* A delegate's part, with its own copies of the operator and the sum. The same block always gets the same answer. */
+PUMICE_API pumice_status pumice_sample_block(pumice_context *ctx, pumice_operator *op, const pumice_sum *sum,
+                                             const void *plan, size_t plan_bytes, int64_t block, void *answer,
+                                             size_t answer_bytes);
 
 typedef enum {
     PUMICE_INTERPOLATE_AUTO, /* the spectrum if B is a multiple of the identity, else the spline */
@@ -599,16 +626,19 @@ typedef struct {
     double fill;     /* the entries of the factors over those of A; 2 */
     int sweeps;      /* rounds of adding and removing entries; 5 */
     int never_shift; /* a breakdown is an error, which names its row */
+    int never_permute;
 } pumice_ilu_options;
 
-/* A ~ L U with a unit diagonal in L, or A ~ L L^H, for the operator's sparse A. After a breakdown the diagonal is moved
- * away from zero by *shift, if that is not NULL, times the size of each row. */
+/* A ~ L U with a unit diagonal in L, or A ~ L L^H, for the operator's sparse A. After a breakdown parilut permutes
+ * large entries to the diagonal, and L is then triangular only up to the order of its rows. If that is not enough, the
+ * diagonal is moved away from zero by *shift, if that is not NULL, times the size of each row. */
 PUMICE_API pumice_status pumice_parilut(pumice_context *ctx, pumice_operator *op, const pumice_ilu_options *options,
                                         pumice_factor *lower, pumice_factor *upper, double *shift);
 PUMICE_API pumice_status pumice_parict(pumice_context *ctx, pumice_operator *op, const pumice_ilu_options *options,
                                        pumice_factor *lower, double *shift);
 
-/* Sparse triangular factors L and U, or L alone for L L^H; or else any operator that is near the inverse. */
+/* Sparse triangular factors L and U, as from parilut, or L alone for L L^H; or else any operator that is near the
+ * inverse. For a spread operator they may be ordinary ones, of this process's rows alone. */
 typedef struct {
     pumice_operator *lower, *upper, *inverse;
     int sweeps; /* Jacobi sweeps in place of each triangular solve, or -1 for substitution; by default, the faster */

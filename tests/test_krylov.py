@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.linalg
+import scipy.optimize
 import scipy.sparse as sp
 
 import pumice
 from sparse_families import convection_diffusion, laplacian, random_sparse, with_spectrum
-from support import is_slow, needs_card, public_files, read_dense, shell
+from support import is_slow, needs_card, public_files, read_dense, run_program, shell
 
 
 def eps(dtype):
@@ -54,10 +55,10 @@ def test_the_budget_is_kept_and_used(fill, device):
 
 
 @pytest.mark.parametrize(("wind", "anisotropy"), [(0, 1), (0, 1e-2), (2, 1), (20, 0.1)])
-def test_as_few_iterations_as_a_sequential_threshold_ilu(wind, anisotropy):
+def test_as_few_iterations_as_a_sequential_threshold_ilu(wind, anisotropy, device):
     a, b = convection_diffusion(32, wind, anisotropy), np.ones(1024)
     reference = sequential_ilut(a, 5e-3)
-    ours = pumice.parilut(a, fill=(reference[0].nnz + reference[1].nnz - 1024) / a.nnz)
+    ours = pumice.parilut(a, fill=(reference[0].nnz + reference[1].nnz - 1024) / a.nnz, device=device)
     counts = [pumice.gmres(a, b, M=m)[1].iterations for m in (ours, reference)]
     assert counts[0] <= 1.2 * counts[1]
 
@@ -66,16 +67,56 @@ def test_absent_and_zero_diagonals(device):
     a = sp.csr_array(np.array([[2.0, 1, 0], [1, 0, 1], [0, 1, 2]]))
     assert pumice.parilut(a, fill=1.2, device=device)[1].diagonal().tolist() == [2, -0.5, 4]
     swap = sp.csr_array(np.eye(4)[::-1])
-    *factors, shift = pumice.parilut(swap, return_shift=True, device=device)
+    *factors, shift = pumice.parilut(swap, permute=False, return_shift=True, device=device)
     assert shift > 0
     assert pumice.gmres(swap, np.arange(4.0), M=factors, device=device)[0] == pytest.approx([3, 2, 1, 0], abs=1e-7)
     for words, call in [
-        ("row 0", lambda: pumice.parilut(swap, shift=False, device=device)),
+        ("row 0", lambda: pumice.parilut(swap, permute=False, shift=False, device=device)),
         ("row 1.*is zero", lambda: pumice.parilut(sp.diags_array([1.0, 0, 1]), device=device)),
         ("row 2.*not positive", lambda: pumice.parict(sp.diags_array([1.0, 1, -1]), device=device)),
     ]:
         with pytest.raises(pumice.LinAlgError, match=words):
             call()
+
+
+@pytest.mark.parametrize("sweeps", ["exact", 3])
+def test_rows_are_permuted_after_a_breakdown(sweeps, dtype, device):
+    rng = np.random.default_rng(0)
+    a = random_sparse(14, 14, dtype, 0.1) + 8 * sp.eye_array(14, dtype=dtype)
+    a = sp.csr_array(a)[np.roll(np.arange(14), 5)]
+    lower, upper, shift = pumice.parilut(a, fill=100, sweeps=8, return_shift=True, device=device)
+    assert shift == 0
+    assert abs(lower @ upper - a).max() <= 20 * eps(dtype) * abs(a).max()
+    assert (
+        pumice.gmres(a, rng.random((14, 2), np.float32), M=(lower, upper), sweeps=sweeps, device=device)[1].iterations
+        <= 3
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_permutation_has_the_largest_product(seed):
+    rng = np.random.default_rng(seed)
+    a = (rng.random((60, 60)) < 0.1) + np.eye(60)[rng.permutation(60)] > 0
+    a = a * 10 ** rng.uniform(-3, 3, a.shape)
+    a[0] = np.roll(a[0], a[0].argmin() * -1) + np.r_[0, np.full(59, 1e-3)]
+    lower = pumice.parilut(sp.csr_array(a))[0]
+    with np.errstate(divide="ignore"):
+        logs = np.log(a)
+    best = logs[scipy.optimize.linear_sum_assignment(logs, maximize=True)].sum()
+    assert logs[range(60), lower.indices[lower.indptr[1:] - 1]].sum() == pytest.approx(best)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", public_files("nonsymmetric", "*west*"))
+def test_public_matrices_with_empty_diagonals(path, device):
+    a = sp.csr_array(read_dense(path))
+    assert pumice.gmres(a, a @ np.ones(a.shape[0]), M=pumice.parilut(a, fill=3, device=device))[1].iterations <= 40
+
+
+@pytest.mark.filterwarnings("ignore::pumice.ConvergenceWarning")
+def test_an_unstable_preconditioner_does_no_harm():
+    a, lower = laplacian(60)[0], sp.diags_array([-3.0, 1], offsets=[-1, 0], shape=(60, 60))
+    assert pumice.gmres(a, np.ones(60), M=(lower, lower.T))[1].residual <= 1
 
 
 def test_a_dense_row_and_column():
@@ -173,7 +214,7 @@ def test_public_matrices(path):
 
 def assert_pairs(a, b, w, v, wanted, tol):
     bv, size = v if b is None else b @ v, abs(wanted).max()
-    noise = 100 * eps(v.dtype) * abs(a).sum(axis=1).max()
+    noise = 100 * eps(v.dtype) * float(abs(a).sum(axis=1).max())
     assert w == pytest.approx(wanted, abs=tol * size + noise)
     assert np.linalg.norm(a @ v - bv * w, axis=0).max() <= (tol * size + noise) * np.linalg.norm(bv, axis=0).max()
     assert abs(v.conj().T @ bv - np.eye(len(w))).max() <= 20 * len(v) * eps(v.dtype)
@@ -202,6 +243,12 @@ def test_a_pencil_with_a_preconditioner(dtype, device):
     assert 0 < info.iterations <= 30
 
 
+def test_the_filter_does_not_overflow_on_an_outlier():
+    values = np.r_[np.linspace(1, 1.1, 30_000), 50, 100].astype(np.float32)
+    a = sp.diags_array(values).tocsr()
+    assert_pairs(a, None, *pumice.eigsh(a, 2, which="largest"), np.array([50, 100]), 1e-5)
+
+
 def test_warm_starts():
     a, values = laplacian(20, 19)
     every = np.linalg.eigh(a.toarray())[1]
@@ -227,6 +274,11 @@ def test_public_pencils(path):
     a, b = ((x + x.conj().T) / 2 for x in (a, b))
     w, v = pumice.eigsh(a, 4, B=b, M=np.linalg.inv(b))
     assert_pairs(a, b, w, v, scipy.linalg.eigvalsh(a, b)[:4], 1e-8)
+
+
+def test_from_c(device):
+    done = run_program("test_krylov_api", device)
+    assert done.returncode == 0, done.stderr
 
 
 def test_shell(tmp_path, device):

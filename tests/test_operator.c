@@ -21,28 +21,12 @@ static int second_difference(void *calls, pumice_matrix x, pumice_matrix y, void
 
 static int cancel(void *user, double fraction_done) { return (void)user, (void)fraction_done, 1; }
 
-typedef struct {
-    int left, held;
-} allowance;
-
-static void *allocate(void *user, size_t bytes, pumice_device device, void *stream) {
-    (void)device, (void)stream;
-    allowance *a = user;
-    return a->left-- > 0 ? (a->held++, aligned_alloc(64, bytes / 64 * 64 + 64)) : NULL;
-}
-
-static void release(void *user, void *memory, pumice_device device, void *stream) {
-    (void)device, (void)stream;
-    ((allowance *)user)->held--;
-    free(memory);
-}
-
 static void fail_each_allocation(pumice_context *ctx, pumice_operator *op, pumice_sum sum, pumice_sum_options options) {
     pumice_status status = PUMICE_OUT_OF_MEMORY;
     for (int allowed = 0; status == PUMICE_OUT_OF_MEMORY; allowed++) {
-        allowance a = {allowed};
+        scarce_memory a = {ctx, allowed};
         pumice_estimate e;
-        pumice_context_set_allocator(ctx, &(pumice_allocator){allocate, release, &a});
+        pumice_context_set_allocator(ctx, &(pumice_allocator){grant, take_back, &a});
         status = pumice_spectral_sum(ctx, op, &sum, &(double){1}, 1, &options, &e);
         EXPECT(a.held == 0 && isnan(e.value) == (status != PUMICE_OK));
     }

@@ -167,6 +167,18 @@ def test_threads_share_an_operator(device):
     assert [(y == a.T.toarray()).all() for y in results] == [True] * 4
 
 
+def test_dense_products_in_slabs(dtype):
+    a = random_sparse(70, 55, dtype, 1).toarray()
+    op, x, y = pumice.Operator(a), a.T[:, 3:8], a[:, 3:8]
+    try:
+        pumice.set_threads(3)
+        products = op.matvec(x), op.matvec(y, adjoint=True)
+    finally:
+        pumice.set_threads(0)
+    for found, wanted in zip(products, (a @ x, a.conj().T @ y), strict=True):
+        assert abs(found - wanted).max() <= 20 * np.finfo(dtype).eps * abs(wanted).max()
+
+
 def test_from_c(device):
     done = run_program("test_operator", device)
     assert done.returncode == 0, done.stderr

@@ -108,6 +108,12 @@ COVERAGE = {
     "hidden eigenvalue": (lambda: (with_spectrum(w := np.r_[1e-7, np.linspace(1, 2, 149)]), w), "traceinv", {}),
     "decaying": (lambda: (with_spectrum(w := 1e3 * 0.7 ** np.arange(120)), w), "logdet", {"t": 1}),
     "fp8": (lambda: (with_spectrum(w := np.linspace(1, 3, 80)), w), "logdet", {"storage": "fp8_e5m2", "rtol": 1e-3}),
+    "regression": (lambda: laplacian(12, 12), "traceinv", {"t": 1, "rtol": 3e-3}),
+    "regression on few peaks": (
+        lambda: (with_spectrum(w := np.r_[np.ones(95), 3, 9, 27, 81, 243]), w),
+        "logdet",
+        {"rtol": 0.5},
+    ),
     "steps": (lambda: laplacian(7, 7), "eigencount", {"rtol": 0.3}),
     "peaks": (lambda: laplacian(12, 12), "density", {"rtol": 0.1}),
     "conjugate gradients": (lambda: laplacian(60), "traceinv", {"method": "hutchinson", "rtol": 0.3}),
@@ -158,6 +164,29 @@ def test_deflation_saves_samples_at_either_end():
         deflated, plain = (call(a, method="slq", rtol=0.03, deflate=deflate) for deflate in (True, False))
         assert_holds(deflated, w.sum() + (0.2 if call is pumice.traceinv else 0), 0.03)
         assert deflated.samples + 3 * deflated.deflated < plain.samples / 4
+
+
+def test_control_variates_save_samples(dtype, device):
+    a, w = laplacian(6, 5, 4, dtype=dtype)
+    with pumice.tuning(trace_gpu_probes=16):
+        estimate = pumice.logdet(a, t=3, method="slq", rtol=1e-3, device=device)
+    assert_holds(estimate, np.log(w + 3).sum(), 1e-3)
+    assert estimate.samples == 16
+    assert pumice.logdet(a, t=3, method="slq", rtol=1e-3, deflate=False).samples > 200
+
+
+@unconverged
+@pytest.mark.gpu
+@pytest.mark.parametrize("outlier", [0, 9], ids=["calm", "interrupted"])
+def test_lagging_steps_give_the_same_rules(outlier, dtype):
+    """A hidden outlier upsets the recurrence when it is found."""
+    a = laplacian(600, dtype=dtype)[0] + sp.diags_array(np.r_[outlier / 4, np.full(599, 0.01)]).astype(dtype)
+    op, estimates = pumice.Operator(a, device="cuda"), []
+    for least in (1, 1 << 30):
+        with pumice.tuning(trace_lagging_min_bytes=least):
+            estimates.append(pumice.traceinv(op, t=0.1, samples=4, depth=24))
+    assert estimates[0] != estimates[1]
+    assert estimates[0].value == pytest.approx(estimates[1].value, rel=100 * float(np.finfo(dtype).eps))
 
 
 def test_reorthogonalisation_finishes_in_n_steps(device):

@@ -14,7 +14,7 @@ static double make_factors(shell_run *run, pumice_operator *op, bool is_cholesky
     const arguments *given = run->given;
     pumice_ilu_options options = {option_number(given, "fill", 0),
                                   (int)MIN(option_count(given, "sweeps", 0), INT32_MAX),
-                                  option_text(given, "no-shift") != NULL};
+                                  option_text(given, "no-shift") != NULL, option_text(given, "no-permute") != NULL};
     double shift;
     factors[1] = (pumice_factor){0};
     require_success(run->ctx, is_cholesky ? pumice_parict(run->ctx, op, &options, factors, &shift)
@@ -176,6 +176,7 @@ static int run_eigsh(const arguments *given) {
 #define FACTOR_OPTIONS(about_fill)                                                                                     \
     {"fill", 0, "X", about_fill},                                                                                      \
     {"sweeps", 0, "N", "rounds of adding entries to the factors and removing others; 5"},                              \
+    {"no-permute", 0, NULL, "keep the order of the rows after a breakdown of the factors"},                            \
     {"no-shift", 0, NULL, "report a breakdown of the factors rather than shift the diagonal"},                         \
     DEVICE_OPTION, JSON_OPTION
 #define ITERATION_OPTIONS                                                                                              \

@@ -51,12 +51,14 @@ static const struct {
     [OPERATOR_SEGMENT_BITS] = {"operator_segment_bits", ALL(7)},
     // A dense matrix in a narrow format is widened this much at a time.
     [OPERATOR_PANEL_BYTES] = {"operator_panel_bytes", ALL(64 << 20)},
-    // A block of the sparse product, and the rows that each of its groups of threads takes in turn.
+    // A block of the sparse product, and its rows. With more, the tiles in flight overflow L2.
     [OPERATOR_GPU_THREADS] = {"operator_gpu_threads", ALL(256)},
-    [OPERATOR_GPU_ROWS_PER_GROUP] = {"operator_gpu_rows_per_group", ALL(32)},
-    // Probes in one pass over a sparse matrix; twice as many for a dense one, or on a GPU if their number is fixed.
+    [OPERATOR_GPU_TILE_ROWS] = {"operator_gpu_tile_rows", ALL(128)},
+    // Probes in one pass over a sparse matrix; twice as many for a dense one.
     [TRACE_CPU_PROBES] = {"trace_cpu_probes", ALL(16)},
     [TRACE_GPU_PROBES] = {"trace_gpu_probes", ALL(32)},
+    // From this size of a block on the GPU, saving a pass over it is worth a wait for the host in each Lanczos step.
+    [TRACE_LAGGING_MIN_BYTES] = {"trace_lagging_min_bytes", ALL(192 << 20)},
     // "auto" is exact up to the first size, and up to the second where sampling would cost more or not converge.
     [TRACE_EXACT_N] = {"trace_exact_n", ALL(256)},
     [TRACE_EXACT_MAX_N] = {"trace_exact_max_n", ALL(8192)},

@@ -1,4 +1,4 @@
-// The entry to parilut and parict: checks, the budget, and shifts after a breakdown.
+// The entry to parilut and parict: checks, the budget, and the remedies for a breakdown.
 #include "ilu/ilu.h"
 
 #include <math.h>
@@ -34,6 +34,7 @@ pumice_term pumice_factor_term(pumice_factor f) {
 
 static pumice_status factor_term(pumice_context *ctx, pumice_operator *op, pumice_ilu_options o, ilu_job *job) {
     VISIT(v, ctx);
+    SCRATCH(memory, ctx);
     TRY(visit_operator(&v, op, NULL, 0));
     term *a = &op->a;
     if (a->layout != PUMICE_CSR)
@@ -57,15 +58,22 @@ static pumice_status factor_term(pumice_context *ctx, pumice_operator *op, pumic
     TRY(kernels->find_empty_row(ctx, job->a, &row));
     if (row >= 0)
         return fail(ctx, PUMICE_SINGULAR, "the matrix is singular: row %d, counted from 0, is zero", row);
-    for (;; job->shift = job->shift ? SHIFT_GROWTH * job->shift : FIRST_SHIFT) {
+    TRY(kernels->factor(ctx, job, &row));
+    if (row >= 0 && !job->is_cholesky && !o.never_permute)
+        TRY(permute_rows(&memory, a->type, job));
+    if (job->order)
         TRY(kernels->factor(ctx, job, &row));
-        if (row < 0)
-            return backend_of(ctx->device)->wait(ctx);
+    while (row >= 0) {
+        if (job->order)
+            TRY(move_bytes(ctx, job->order + row, &row, sizeof row));
         if (o.never_shift || job->shift > GREATEST_SHIFT)
             return fail(ctx, job->is_cholesky ? PUMICE_NOT_POSITIVE_DEFINITE : PUMICE_SINGULAR,
                         "the factorisation broke down in row %d, counted from 0: its pivot is %s", row,
                         job->is_cholesky ? "not positive" : "too small");
+        job->shift = job->shift ? SHIFT_GROWTH * job->shift : FIRST_SHIFT;
+        TRY(kernels->factor(ctx, job, &row));
     }
+    return backend_of(ctx->device)->wait(ctx);
 }
 
 static pumice_status run(pumice_context *ctx, pumice_operator *op, const pumice_ilu_options *options, ilu_job job,

@@ -71,7 +71,12 @@ typedef struct {
     int32_t *short_starts, *indices;
     scalar *values;
     real scale;
+    const int32_t *order; // where each row goes
 } removal;
+
+TEAM_INLINE int64_t new_row(const removal *r, int64_t row) {
+    return r->order && row < r->s.a.rows ? r->order[row] : row;
+}
 
 TEAM_INLINE bool is_kept(const removal *r, int64_t row, int64_t place) {
     int32_t column = r->s.wide_indices[place];
@@ -83,14 +88,14 @@ TEAM_INLINE void count_kept(const removal *r, int64_t row) {
     int count = 0;
     for (int p = 0; row < r->s.a.rows && p < r->s.wide_lengths[row]; p++)
         count += is_kept(r, row, wide_start(&r->s, row) + p);
-    r->starts[row] = count;
+    r->starts[new_row(r, row)] = count;
 }
 
 // The Cholesky factor is L √D.
 TEAM_INLINE void copy_kept(const removal *r, int64_t row) {
-    int64_t to = r->starts[row];
+    int64_t to = r->starts[new_row(r, row)];
     if (r->short_starts)
-        r->short_starts[row] = (int32_t)to;
+        r->short_starts[new_row(r, row)] = (int32_t)to;
     for (int p = 0; row < r->s.a.rows && p < r->s.wide_lengths[row]; p++) {
         int64_t place = wide_start(&r->s, row) + p;
         if (!is_kept(r, row, place))
@@ -174,6 +179,8 @@ static pumice_status factor_matrix(pumice_context *ctx, const ilu_job *job, int3
     double length = (double)MAX(budget, job->a.entries) / (double)MAX(n, 1);
     TRY(take_state(&memory, MAX(budget, job->a.entries + n), &s));
     TRY(TAKE(&memory, new_starts, n + 1));
+    if (ON_GPU && job->order) // such matrices are too far from diagonal dominance for independent rows
+        TRY(TAKE(&memory, s.is_swept, n + 1));
     TRY(open_fault(&memory, &s.failed_row));
     TRY(for_each(ctx, n + 1, length, count_first_row, s));
     TRY(scan(ctx, s.starts, n + 1));
@@ -190,7 +197,9 @@ static pumice_status factor_matrix(pumice_context *ctx, const ilu_job *job, int3
         TRY(for_each(ctx, n, 2 * length, copy_kept, r));
         new_starts = s.starts, s.starts = r.starts;
         for (int sweeps = step < job->steps ? 1 : CLOSING_SWEEPS; sweeps > 0; sweeps--) {
-            TRY(for_each(ctx, n, length * length, sweep_row, s));
+            if (s.is_swept)
+                TRY(clear_bytes(ctx, s.is_swept, (n + 1) * sizeof *s.is_swept));
+            TRY(for_each(ctx, divide_up(n, SWEEP_RUN), SWEEP_RUN * length * length, sweep_rows, s));
             scalar *old = s.values;
             s.values = s.wide_values, s.wide_values = old;
             swap_pivots(&s);
@@ -208,6 +217,7 @@ static pumice_status factor_matrix(pumice_context *ctx, const ilu_job *job, int3
     removal lower = {s, job->is_cholesky ? CHOLESKY_FACTOR : UNIT_LOWER, new_starts},
             upper = {s, UPPER_FACTOR, new_starts};
     lower.scale = job->is_cholesky ? (real)sqrt(job->scale) : 1, upper.scale = (real)job->scale;
+    lower.order = job->order;
     TRY(export_part(ctx, lower, length, job->lower));
     return job->is_cholesky ? PUMICE_OK : export_part(ctx, upper, length, job->upper);
 }

@@ -1,5 +1,6 @@
-// The steps of ParILUT on one row, for either device. A row reads only the last sweep's factors, so the rows are
-// independent and the result is repeatable. L, without its unit diagonal, and U share their rows.
+// The steps of ParILUT on one row, for either device. A run of rows reads only its own results and the last sweep's
+// factors, so the runs are independent and the result is repeatable. L, without its unit diagonal, and U share their
+// rows.
 #pragma once
 
 #include "backend/for_each.h"
@@ -10,6 +11,8 @@
 #define EXTRA_CANDIDATES 4
 // A longer row of U proposes no candidates: it would propose them all to every row that refers to it.
 #define LONGEST_SOURCE 1024
+// A sweep eliminates this many rows in order, which carries a pivot down a whole chain at once.
+#define SWEEP_RUN (ON_GPU ? 1 : 4096)
 
 typedef struct {
     scalar inverse;
@@ -32,6 +35,7 @@ typedef struct {
     // Heaps: of the rows of U that a row merges, with their cursors, and of its best candidates.
     uint64_t *streams, *best;
     int32_t *cursors, *failed_row;
+    unsigned *is_swept; // if set, a GPU sweeps in order: for each row, and then the count of those that have a thread
 } ilu_state;
 
 TEAM_INLINE int64_t wide_start(const ilu_state *s, int64_t row) { return 2 * s->starts[row] + EXTRA_CANDIDATES * row; }
@@ -150,8 +154,10 @@ TEAM_INLINE int64_t advance(const int32_t *indices, int64_t place, int64_t end, 
     return end - place > 32 ? lower_bound(indices, place + 1, end, index) : place + 1;
 }
 
-// Gaussian elimination of row i of A, within the given pattern, against the last sweep's U. False at a bad pivot.
-TEAM_INLINE bool eliminate(const ilu_state *s, int64_t row, const int32_t *indices, int length, scalar *values) {
+// Gaussian elimination of row i of A, within the given pattern, against the last sweep's U, or this sweep's from the
+// row `fresh` on. False at a bad pivot.
+TEAM_INLINE bool eliminate(const ilu_state *s, int64_t row, int64_t fresh, const int32_t *indices, int length,
+                           scalar *values) {
     row_scale of_row = scale_of_row(s, row);
     int64_t e = s->a.starts[row], end = s->a.starts[row + 1];
     for (int p = 0; p < length; p++) {
@@ -162,7 +168,13 @@ TEAM_INLINE bool eliminate(const ilu_state *s, int64_t row, const int32_t *indic
     int p = 0;
     for (; indices[p] < row; p++) {
         int32_t k = indices[p];
-        scalar l = values[p] = multiply(values[p], s->pivots[k].inverse);
+        bool is_fresh = k >= fresh;
+#if ON_GPU
+        while (is_fresh && !load_and_acquire(&s->is_swept[k]))
+            let_others_run();
+#endif
+        const scalar *u = is_fresh ? s->wide_values : s->values;
+        scalar l = values[p] = multiply(values[p], (is_fresh ? s->new_pivots : s->pivots)[k].inverse);
         int64_t mine = p + 1, theirs = s->starts[k] + s->diagonals[k] + 1, their_end = s->starts[k + 1];
         while (mine < length && theirs < their_end) {
             int32_t my_index = indices[mine], their_index = s->indices[theirs];
@@ -171,7 +183,7 @@ TEAM_INLINE bool eliminate(const ilu_state *s, int64_t row, const int32_t *indic
             else if (their_index < my_index)
                 theirs = advance(s->indices, theirs, their_end, my_index);
             else
-                values[mine] = subtract_product(values[mine], l, s->values[theirs++]), mine++;
+                values[mine] = subtract_product(values[mine], l, u[theirs++]), mine++;
         }
     }
     values[p] = add(values[p], of_row.shift);
@@ -179,9 +191,21 @@ TEAM_INLINE bool eliminate(const ilu_state *s, int64_t row, const int32_t *indic
 }
 
 // The new values go where the wide ones are, in the places of the old.
-TEAM_INLINE void sweep_row(const ilu_state *s, int64_t row) {
+TEAM_INLINE void sweep_row(const ilu_state *s, int64_t row, int64_t fresh) {
     int64_t first = s->starts[row];
-    eliminate(s, row, s->indices + first, (int)(s->starts[row + 1] - first), s->wide_values + first);
+    eliminate(s, row, fresh, s->indices + first, (int)(s->starts[row + 1] - first), s->wide_values + first);
+}
+
+TEAM_INLINE void sweep_rows(const ilu_state *s, int64_t run) {
+#if ON_GPU
+    int64_t row = s->is_swept ? atomicAdd(&s->is_swept[s->a.rows], 1u) : run;
+    sweep_row(s, row, s->is_swept ? 0 : row);
+    if (s->is_swept)
+        add_and_release(&s->is_swept[row], 1);
+#else
+    for (int64_t row = run * SWEEP_RUN; row < MIN((run + 1) * SWEEP_RUN, s->a.rows); row++)
+        sweep_row(s, row, run * SWEEP_RUN);
+#endif
 }
 
 // Adds the candidates, sweeps, and measures. In the last sweep, growth beyond 1/√ε counts as a breakdown.
@@ -197,7 +221,7 @@ TEAM_INLINE void widen_row(const ilu_state *s, int64_t row) {
         if (is_new)
             count--, sift_down(best, count, 0, best[count]);
     }
-    bool is_sound = eliminate(s, row, indices, length, s->wide_values + first);
+    bool is_sound = eliminate(s, row, row, indices, length, s->wide_values + first);
     for (int p = 0; p < wide_start(s, row + 1) - first; p++) {
         float magnitude = 0;
         if (p < length) {

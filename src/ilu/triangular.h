@@ -9,35 +9,50 @@ typedef struct {
     unsigned *is_solved; // on the GPU: for each entry of x, and then the count of those that have a thread
 } triangular_run;
 
-TEAM_INLINE int64_t diagonal_place(const triangular_job *job, int64_t row) {
-    return job->is_upper ? job->t.starts[row] : job->t.starts[row + 1] - 1;
+TEAM_INLINE int64_t stored_row(const triangular_job *job, int64_t row) { return job->order ? job->order[row] : row; }
+
+TEAM_INLINE int64_t diagonal_place(const triangular_job *job, int64_t stored) {
+    return job->is_upper ? job->t.starts[stored] : job->t.starts[stored + 1] - 1;
+}
+
+// A row belongs where its diagonal entry is. If two claim one place, another place keeps a row that fails the check.
+TEAM_INLINE void claim_place(const triangular_run *p, int64_t stored) {
+    if (p->job.t.starts[stored] < p->job.t.starts[stored + 1])
+        p->job.order[p->job.t.indices[diagonal_place(&p->job, stored)]] = (int32_t)stored;
 }
 
 TEAM_INLINE void check_diagonal(const triangular_run *p, int64_t row) {
     const sparse_rows *t = &p->job.t;
-    int64_t e = diagonal_place(&p->job, row);
-    if (t->starts[row] == t->starts[row + 1] || t->indices[e] != row || !is_nonzero(value_at(t, e)))
+    int64_t stored = stored_row(&p->job, row), e = diagonal_place(&p->job, stored);
+    if (t->starts[stored] == t->starts[stored + 1] || t->indices[e] != row || !is_nonzero(value_at(t, e)))
         lower_to(p->failed_row, (int32_t)row);
 }
 
-static pumice_status check_triangle(pumice_context *ctx, sparse_rows t, bool is_upper, int32_t *failed_row) {
+static pumice_status check_triangle(pumice_context *ctx, const triangular_job *job, int32_t *failed_row) {
     SCRATCH(memory, ctx);
-    triangular_run run = {{t, 1, is_upper}};
+    triangular_run run = {*job};
     TRY(open_fault(&memory, &run.failed_row));
-    TRY(for_each(ctx, t.rows, 4, check_diagonal, run));
+    if (job->order) {
+        TRY(clear_bytes(ctx, job->order, job->t.rows * sizeof *job->order));
+        TRY(for_each(ctx, job->t.rows, 4, claim_place, run));
+    }
+    TRY(for_each(ctx, job->t.rows, 4, check_diagonal, run));
     return read_fault(ctx, run.failed_row, failed_row);
+}
+
+TEAM_INLINE scalar over_diagonal(scalar d) {
+    real unit = 1 / abs1(d);
+    return IS_COMPLEX ? scale(inverse(scale(d, unit)), unit) : from_real(1 / real_part(d));
 }
 
 // One entry of x from the others in `from`, or without those from b alone. The nearest row comes last, as it is the
 // last to be known.
 TEAM_INLINE void solve_entry(const triangular_run *p, const pumice_matrix *from, int64_t row, int64_t column) {
     const triangular_job *job = &p->job;
-    int64_t diagonal = diagonal_place(job, row), step = job->is_upper ? -1 : 1;
-    scalar d = value_at(&job->t, diagonal);
-    real unit = 1 / abs1(d);
-    scalar over_d = IS_COMPLEX ? scale(inverse(scale(d, unit)), unit) : from_real(1 / real_part(d));
-    scalar sum = scale(((const scalar *)job->b.data)[entry_index(&job->b, 0, row, column)], (real)(1 / job->scale));
-    for (int64_t e = job->is_upper ? job->t.starts[row + 1] - 1 : job->t.starts[row]; from->data && e != diagonal;
+    int64_t stored = stored_row(job, row), diagonal = diagonal_place(job, stored), step = job->is_upper ? -1 : 1;
+    scalar over_d = over_diagonal(value_at(&job->t, diagonal));
+    scalar sum = scale(((const scalar *)job->b.data)[entry_index(&job->b, 0, stored, column)], (real)(1 / job->scale));
+    for (int64_t e = job->is_upper ? job->t.starts[stored + 1] - 1 : job->t.starts[stored]; from->data && e != diagonal;
          e += step) {
 #if ON_GPU
         while (p->is_solved && !load_and_acquire(&p->is_solved[job->t.indices[e] * job->x.columns + column]))
@@ -86,7 +101,32 @@ static void substitute(const triangular_run *p, int64_t run) {
             solve_entry(p, &p->job.x, p->job.is_upper ? rows - 1 - i : i, column);
 }
 
+// Bound by the chain from each row to the next, which is one product and one sum on a value that stays in a register.
+INLINE void substitute_vector(const triangular_job *job, bool is_upper) {
+    const int64_t *starts = job->t.starts, step = is_upper ? -1 : 1, rows = job->t.rows;
+    const int32_t *indices = job->t.indices;
+    const scalar *values = job->t.values, *b = job->b.data;
+    scalar *x = job->x.data, last = constant(0);
+    real over_scale = (real)(1 / job->scale);
+    for (int64_t row = is_upper ? rows - 1 : 0; row >= 0 && row < rows; row += step) {
+        int64_t e = is_upper ? starts[row + 1] - 1 : starts[row],
+                diagonal = is_upper ? starts[row] : starts[row + 1] - 1;
+        bool is_chained = e != diagonal && indices[diagonal - step] == row - step;
+        scalar sum = scale(b[row], over_scale), over_d = over_diagonal(values[diagonal]);
+        for (int64_t end = is_chained ? diagonal - step : diagonal; e != end; e += step)
+            sum = subtract_product(sum, values[e], x[indices[e]]);
+        sum = multiply(sum, over_d);
+        x[row] = last = is_chained ? subtract_product(sum, multiply(values[e], over_d), last) : sum;
+    }
+}
+
 static pumice_status solve_exactly(pumice_context *ctx, triangular_run run) {
+    const triangular_job *job = &run.job;
+    if (job->x.columns == 1 && job->x.row_stride == 1 && job->b.row_stride == 1 && !job->order &&
+        job->t.format == WORD_TYPE) {
+        job->is_upper ? substitute_vector(job, true) : substitute_vector(job, false);
+        return PUMICE_OK;
+    }
     return for_each(ctx, divide_up(run.job.x.columns, COLUMN_RUN), run.job.t.entries * COLUMN_RUN, substitute, run);
 }
 

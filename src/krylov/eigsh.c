@@ -20,19 +20,23 @@
 #define RESIDUAL_ROUNDINGS 32
 #define MOST_PROJECTIONS 6
 #define RESTORE_EVERY 16
+#define CPU_PANEL_COLUMNS 16
+#define GREATEST_GROWTH 1e30
+#define STRONG_GAIN 2
 
 typedef struct {
     workbench *bench;
     combination a;
     const combination *b; // NULL for the identity
     preconditioner k;
-    int64_t n, wanted, width;
+    int64_t n, rows, wanted, width; // the rows are those of this process
     double tolerance, a_norm, b_norm;
-    pumice_matrix x, product;             // n x width
-    pumice_matrix z, spare;               // room for n x 2 width
+    pumice_matrix x, product;             // rows x width
+    pumice_matrix z, spare;               // room for rows x 2 width
     pumice_matrix projected;              // room for the projected matrix and, after it, for its vectors
     double *values, *residuals, *lengths; // on the host
     int64_t locked;
+    double excess; // the largest residual over its tolerance
 } lobpcg;
 
 static pumice_matrix columns_of(pumice_matrix a, int64_t first, int64_t count) {
@@ -50,12 +54,11 @@ static pumice_status dual_of_x(lobpcg *s, pumice_matrix *dual) {
 
 // Orthonormalising may amplify what is left along X, so it ends only with a pass that had little to do.
 static pumice_status separate_from_x(lobpcg *s) {
-    pumice_context *ctx = s->bench->ctx;
     pumice_matrix dual;
     TRY(dual_of_x(s, &dual));
     for (int pass = 0; pass < MOST_PROJECTIONS; pass++) {
         bool was_near;
-        TRY(project_out(ctx, s->x, dual, s->z));
+        TRY(project_out(s->bench, s->x, dual, s->z));
         TRY(orthonormalize_once(s->bench, s->b, pass >= 2, &s->z, &s->spare, &was_near));
         if ((was_near && pass > 0) || s->z.columns == 0)
             return PUMICE_OK;
@@ -73,11 +76,11 @@ static pumice_status rayleigh_ritz(lobpcg *s) {
     pumice_matrix az = reshaped(s->spare, s->z.columns), step = reshaped(s->spare, w);
     vectors.row_stride = w;
     TRY(multiply_by(s->bench, &s->a, false, s->x, s->product));
-    TRY(multiply_dense(ctx, 1, s->x, true, s->product, 0, block_of(h, 0, 0, w, w)));
+    TRY(inner_products(s->bench, s->x, s->product, block_of(h, 0, 0, w, w)));
     if (order > w) {
         TRY(multiply_by(s->bench, &s->a, false, s->z, az));
-        TRY(multiply_dense(ctx, 1, s->z, true, s->product, 0, block_of(h, w, 0, order - w, w)));
-        TRY(multiply_dense(ctx, 1, s->z, true, az, 0, block_of(h, w, w, order - w, order - w)));
+        TRY(inner_products(s->bench, s->z, s->product, block_of(h, w, 0, order - w, w)));
+        TRY(inner_products(s->bench, s->z, az, block_of(h, w, w, order - w, order - w)));
     }
     TRY(lowest_eigenpairs(ctx, h, pumice_none(), w, s->values, vectors));
     TRY(multiply_dense(ctx, 1, s->x, false, block_of(vectors, 0, 0, w, w), 0, s->product));
@@ -110,12 +113,12 @@ static pumice_status review(lobpcg *s, double *worst, bool *is_done) {
            *squares = s->lengths + s->width;
     TRY(column_dots(s->bench, s->x, s->x, squares));
     int64_t converged = 0;
-    *worst = 0;
+    *worst = s->excess = 0;
     for (int64_t j = 0; j < s->wanted; j++) {
         double noise = (s->a_norm + fabs(s->values[j]) * s->b_norm) * sqrt(squares[j] / s->lengths[j]);
         allowed = fmax(s->tolerance * size, RESIDUAL_ROUNDINGS * epsilon_of(s->x.type) * noise);
         converged += converged == j && s->residuals[j] <= allowed;
-        *worst = fmax(*worst, s->residuals[j]);
+        *worst = fmax(*worst, s->residuals[j]), s->excess = fmax(s->excess, s->residuals[j] / allowed);
     }
     double gap = s->values[s->wanted] - s->values[s->wanted - 1];
     *is_done =
@@ -124,24 +127,49 @@ static pumice_status review(lobpcg *s, double *worst, bool *is_done) {
     return PUMICE_OK;
 }
 
+typedef struct {
+    double degree, centre, radius;
+    double gain; // the logarithm of that on the last wanted pair
+} filter;
+
 // Without a preconditioner or a B, a Chebyshev polynomial in A that damps the spectrum above the block stands in: many
 // products cost less than the dense work of one iteration.
-static pumice_status filter_x(lobpcg *s, pumice_matrix x, pumice_matrix w) {
-    pumice_context *ctx = s->bench->ctx;
-    double dense_work = (double)tuned(ctx, EIGSH_FILTER_WORK, x.type) * (double)s->n * (double)(s->width + 32);
-    double degree = fmin(fmax(dense_work / product_cost(&s->a), 1), (double)tuned(ctx, EIGSH_MAX_DEGREE, x.type));
+static filter plan_filter(const lobpcg *s, bool is_first) {
+    const pumice_context *ctx = s->bench->ctx;
+    pumice_type type = s->x.type;
+    double dense_work = (double)tuned(ctx, EIGSH_FILTER_WORK, type) * (double)s->n * (double)(s->width + 32);
+    double degree = fmin(fmax(dense_work / product_cost(&s->a), 1), (double)tuned(ctx, EIGSH_MAX_DEGREE, type));
     double top = s->values[s->width - 1], reach = fmax(s->a_norm - top, 0.1 * s->a_norm);
     double cut = top + reach / (degree * degree + 4), radius = (top + reach - cut) / 2, centre = cut + radius;
-    degree = fmax(1, fmin(degree, chebyshev_degree(x.type, (centre - s->values[0]) / radius) / 2));
-    pumice_matrix q = reshaped(s->product, x.columns), spare = s->spare;
-    TRY(copy_matrix(ctx, x, q));
-    TRY(chebyshev_filter(s->bench, &s->a, false, (int64_t)degree, centre, radius, &q, &spare));
-    return copy_matrix(ctx, q, w);
+    // Ritz vectors hold little of the lower eigenvectors, so those may grow by two thirds of the digits. The first Ritz
+    // values say nothing of the lowest eigenvalue, which then must only not overflow.
+    degree = fmin(degree, is_first ? log(GREATEST_GROWTH) / acosh((centre + s->a_norm) / radius) : INFINITY);
+    degree = fmin(degree, 2 * chebyshev_degree(type, (centre - s->values[0]) / radius));
+    double rate = acosh((centre - s->values[s->wanted - 1]) / radius);
+    degree = fmax(1, s->excess > 1 ? fmin(degree, (log(s->excess) + 2 * STRONG_GAIN) / rate) : degree);
+    return (filter){degree, centre, radius, degree * rate};
 }
 
-// Z = [W P] for the columns that are not locked.
+// The CPU takes a panel of columns through all the products while it is in the caches.
+static pumice_status filter_x(lobpcg *s, filter f, pumice_matrix x, pumice_matrix w) {
+    pumice_context *ctx = s->bench->ctx;
+    int64_t most = ctx->device == PUMICE_CPU && s->a.terms[0]->layout == PUMICE_CSR ? CPU_PANEL_COLUMNS : x.columns;
+    for (int64_t first = 0; first < x.columns; first += most) {
+        int64_t count = MIN(most, x.columns - first);
+        pumice_matrix q = reshaped(s->product, count), spare = s->spare;
+        TRY(copy_matrix(ctx, columns_of(x, first, count), q));
+        TRY(chebyshev_filter(s->bench, &s->a, false, (int64_t)f.degree, f.centre, f.radius, &q, &spare));
+        TRY(copy_matrix(ctx, q, columns_of(w, first, count)));
+    }
+    return PUMICE_OK;
+}
+
+// Z = [W P] for the columns that are not locked. P nearly triples the dense work, and adds little to a strong filter.
 static pumice_status find_directions(lobpcg *s, bool has_step) {
     int64_t active = s->width - s->locked;
+    filter f = plan_filter(s, !has_step);
+    if (!s->k.apply && !s->b && f.gain > STRONG_GAIN)
+        has_step = false;
     s->z = reshaped(s->z, has_step ? 2 * active : active);
     pumice_matrix w = columns_of(s->z, 0, active), r = columns_of(s->product, s->locked, active);
     if (has_step)
@@ -149,7 +177,7 @@ static pumice_status find_directions(lobpcg *s, bool has_step) {
                         columns_of(s->z, active, active)));
     if (s->k.apply)
         return s->k.apply(s->bench, s->k.state, r, w);
-    return s->b ? copy_matrix(s->bench->ctx, r, w) : filter_x(s, columns_of(s->x, s->locked, active), w);
+    return s->b ? copy_matrix(s->bench->ctx, r, w) : filter_x(s, f, columns_of(s->x, s->locked, active), w);
 }
 
 // Rounding wears the orthonormality of X down, and a warm start may lack rank: random columns fill the gaps.
@@ -161,25 +189,36 @@ static pumice_status restore_x(lobpcg *s, uint64_t seed) {
         s->x = reshaped(s->x, s->width), s->product = reshaped(s->product, s->width);
         if (kept.columns == s->width)
             return PUMICE_OK;
-        TRY(kernels_for(ctx, kept.type)->randomize(ctx, s->product, UNIFORM, seed, attempt * s->width));
+        TRY(kernels_for(ctx, kept.type)->randomize(s->bench, s->product, UNIFORM, seed, attempt * s->width));
         TRY(copy_matrix(ctx, kept, columns_of(s->product, 0, kept.columns)));
         swap_blocks(&s->x, &s->product);
     }
     return fail(ctx, PUMICE_NOT_POSITIVE_DEFINITE, "B is not positive definite to working precision");
 }
 
+// For a Hermitian matrix. It is far nearer than an estimate from products for most stencils.
+static double gershgorin_bound(const combination *m) {
+    double bound = fabs(m->shift) + m->rounding;
+    for (int k = 0; k < 2 && m->terms[k]; k++)
+        bound += m->terms[k]->layout == PUMICE_CSR
+                     ? fabs(m->weights[k]) * m->terms[k]->found_scale * m->terms[k]->found.row_sum
+                     : INFINITY;
+    return bound;
+}
+
 static pumice_status iterate(lobpcg *s, scratch *memory, const pumice_eigsh_options *o, pumice_krylov_info *info) {
     pumice_context *ctx = s->bench->ctx;
-    TRY(take_block(memory, s->a.type, ctx->device, s->n, s->width, &s->product));
-    TRY(take_block(memory, s->a.type, ctx->device, s->n, 2 * s->width, &s->z));
-    TRY(take_block(memory, s->a.type, ctx->device, s->n, 2 * s->width, &s->spare));
+    TRY(take_block(memory, s->a.type, ctx->device, s->rows, s->width, &s->product));
+    TRY(take_block(memory, s->a.type, ctx->device, s->rows, 2 * s->width, &s->z));
+    TRY(take_block(memory, s->a.type, ctx->device, s->rows, 2 * s->width, &s->spare));
     TRY(take_block(memory, s->a.type, ctx->device, 4 * s->width, 3 * s->width, &s->projected));
     TRY(TAKE_ON_HOST(memory, s->residuals, s->width));
     TRY(TAKE_ON_HOST(memory, s->lengths, 2 * s->width));
     TRY(estimate_norm(s->bench, &s->a, &s->a_norm));
+    s->a_norm = fmin(s->a_norm, gershgorin_bound(&s->a));
     if (s->b)
         TRY(estimate_norm(s->bench, s->b, &s->b_norm));
-    TRY(kernels_for(ctx, s->a.type)->randomize(ctx, s->x, UNIFORM, o->seed, 0));
+    TRY(kernels_for(ctx, s->a.type)->randomize(s->bench, s->x, UNIFORM, o->seed, 0));
     int64_t guesses = MIN(o->start.columns, s->width - 1);
     if (guesses > 0)
         TRY(copy_matrix(ctx, columns_of(o->start, 0, guesses), columns_of(s->x, 0, guesses)));
@@ -204,15 +243,17 @@ static pumice_status iterate(lobpcg *s, scratch *memory, const pumice_eigsh_opti
 static pumice_status solve_densely(lobpcg *s) {
     pumice_context *ctx = s->bench->ctx;
     SCRATCH(memory, ctx);
-    pumice_matrix a, b = pumice_none();
+    pumice_matrix a, b = pumice_none(), vectors;
+    TRY(take_block(&memory, s->a.type, ctx->device, s->n, s->wanted, &vectors));
     TRY(take_block(&memory, s->a.type, ctx->device, s->n, s->n, &a));
     TRY(form_matrix(s->bench, &s->a, false, a));
     if (s->b) {
         TRY(take_block(&memory, s->a.type, ctx->device, s->n, s->n, &b));
         TRY(form_matrix(s->bench, s->b, false, b));
     }
-    pumice_status status = lowest_eigenpairs(ctx, a, b, s->wanted, s->values, columns_of(s->x, 0, s->wanted));
-    return status == PUMICE_NOT_POSITIVE_DEFINITE ? fail(ctx, status, "B is not positive definite") : status;
+    pumice_status status = lowest_eigenpairs(ctx, a, b, s->wanted, s->values, vectors);
+    TRY(status == PUMICE_NOT_POSITIVE_DEFINITE ? fail(ctx, status, "B is not positive definite") : status);
+    return copy_matrix(ctx, own_rows(s->bench, vectors, s->rows), columns_of(s->x, 0, s->wanted));
 }
 
 // Undoes the scaling, and for the highest pairs the order.
@@ -235,9 +276,9 @@ static pumice_status deliver(lobpcg *s, bool is_largest, pumice_matrix w, pumice
     TRY(copy_matrix(ctx, values, w));
     if (is_none(v))
         return PUMICE_OK;
-    TRY(kernels_for(ctx, x.type)->fix_phases(ctx, x, 1 / sqrt(b_unit)));
+    TRY(kernels_for(ctx, x.type)->fix_phases(s->bench, x, 1 / sqrt(b_unit)));
     if (is_largest)
-        x = block_of(x, 0, s->wanted - 1, s->n, s->wanted), x.column_stride = -1;
+        x = block_of(x, 0, s->wanted - 1, s->rows, s->wanted), x.column_stride = -1;
     TRY(copy_matrix(ctx, x, v));
     return backend_of(ctx->device)->wait(ctx);
 }
@@ -254,12 +295,12 @@ static pumice_status check_call(visit *visited, const lobpcg *s, pumice_matrix w
     TRY(check_shape(ctx, "w", w, pumice_real_type(s->a.type), w.rows, 1, 1));
     TRY(visit_operand(visited, "w", w, true));
     if (!is_none(v)) {
-        TRY(check_shape(ctx, "v", v, s->a.type, s->n, s->wanted, 1));
+        TRY(check_shape(ctx, "v", v, s->a.type, s->rows, s->wanted, 1));
         TRY(visit_operand(visited, "v", v, true));
     }
     if (is_none(o->start))
         return PUMICE_OK;
-    TRY(check_shape(ctx, "the start", o->start, s->a.type, s->n, o->start.columns, 1));
+    TRY(check_shape(ctx, "the start", o->start, s->a.type, s->rows, o->start.columns, 1));
     return visit_operand(visited, "the start", o->start, false);
 }
 
@@ -271,20 +312,21 @@ pumice_status pumice_eigsh(pumice_context *ctx, pumice_operator *op, pumice_matr
     pumice_eigsh_options o = options ? *options : (pumice_eigsh_options){0};
     TRY(visit_operator(&visited, op, &o.t, 1));
     double sign = o.largest ? -1 : 1;
-    lobpcg s = {&bench, combine_terms(op, sign, sign * o.t, true), .n = op->a.rows, .wanted = w.rows};
+    lobpcg s = {&bench, combine_terms(op, sign, sign * o.t, true), .n = whole_order(&op->a), op->a.rows, w.rows};
+    bench.spread = op->a.spread;
     combination b;
     if (o.b) {
-        TRY(check_companion(ctx, "B", o.b, s.a.type, s.n));
+        TRY(check_companion(ctx, "B", o.b, &op->a, false));
         b = combine_terms(o.b, 1, 0, true), s.b = &b;
     }
     TRY(check_call(&visited, &s, w, v, &o));
     prepared_preconditioner prepared;
-    TRY(prepare_preconditioner(&bench, &o.preconditioner, &s.a, &prepared, &s.k));
+    TRY(prepare_preconditioner(&bench, &memory, &o.preconditioner, &s.a, &prepared, &s.k));
     s.tolerance = o.tolerance ? o.tolerance : default_tolerance(s.a.type);
     s.width = (int64_t)round_up(s.wanted + MAX(LEAST_GUARDS, s.wanted / GUARD_DIVISOR), COLUMN_MULTIPLE);
     pumice_krylov_info outcome = {.converged = true};
     if (s.wanted > 0) {
-        TRY(take_block(&memory, s.a.type, ctx->device, s.n, s.width, &s.x));
+        TRY(take_block(&memory, s.a.type, ctx->device, s.rows, s.width, &s.x));
         TRY(TAKE_ON_HOST(&memory, s.values, s.width));
         TRY(s.n <= DENSE_BLOCKS * s.width ? solve_densely(&s) : iterate(&s, &memory, &o, &outcome));
         TRY(deliver(&s, o.largest, w, v));

@@ -22,7 +22,7 @@ static pumice_matrix take_blocks(arena *memory, pumice_matrix b, int64_t count) 
 }
 
 static gmres_run take_run(arena *memory, const gmres_problem *problem, pumice_matrix b) {
-    int restart = (int)MAX(1, MIN(problem->restart, MIN(problem->max_iterations, b.rows)));
+    int restart = (int)MAX(1, MIN(problem->restart, MIN(problem->max_iterations, problem->add_up ? INT_MAX : b.rows)));
     gmres_run run = {problem, take_blocks(memory, b, 1), take_blocks(memory, b, 1),
                      take_blocks(memory, b, restart + 1)};
     run.images = problem->is_flexible && problem->precondition ? take_blocks(memory, b, restart) : run.basis;
@@ -61,9 +61,11 @@ static pumice_status take_step(pumice_context *ctx, gmres_run *run, gmres_step s
 }
 
 // products = V^H w, for the first `count` vectors of V.
-static pumice_status project(pumice_context *ctx, pumice_matrix v, int count, pumice_matrix w, pumice_matrix products) {
-    return multiply_blocks(ctx, 1, by_system(v, count), ADJOINT, by_system(w, 1), PLAIN, 0,
-                           block_of(products, 0, 0, count, 1));
+static pumice_status project(pumice_context *ctx, const gmres_problem *p, pumice_matrix v, int count, pumice_matrix w,
+                             pumice_matrix products) {
+    products = block_of(products, 0, 0, count, 1);
+    TRY(multiply_blocks(ctx, 1, by_system(v, count), ADJOINT, by_system(w, 1), PLAIN, 0, products));
+    return p->add_up ? p->add_up(p->user, products) : PUMICE_OK;
 }
 
 // w = alpha V coefficients + beta w.
@@ -91,7 +93,7 @@ static pumice_status restart_from(pumice_context *ctx, gmres_run *run, bool has_
         TRY(map_entries(ctx, &(entry_source){.part = IDENTITY_MATRIX}, block_of(run->job.first, 0, 0, 1, 1), false));
         TRY(combine(ctx, -1, run->spare, 1, run->job.first, 1, run->next));
     }
-    TRY(project(ctx, run->next, 1, run->next, run->job.first));
+    TRY(project(ctx, p, run->next, 1, run->next, run->job.first));
     if (!has_x)
         TRY(take_step(ctx, run, MEASURE_RIGHT_SIDE, 0));
     TRY(take_step(ctx, run, START_CYCLE, 0));
@@ -105,9 +107,9 @@ static pumice_status extend(pumice_context *ctx, gmres_run *run, int j) {
     if (p->precondition)
         TRY(p->precondition(ctx, p->user, v, image));
     TRY(p->apply(ctx, p->user, image, w));
-    TRY(project(ctx, run->basis, j + 1, w, run->job.first));
+    TRY(project(ctx, p, run->basis, j + 1, w, run->job.first));
     TRY(combine(ctx, -1, run->basis, j + 1, run->job.first, 1, w));
-    TRY(project(ctx, run->basis, j + 2, w, run->job.second));
+    TRY(project(ctx, p, run->basis, j + 2, w, run->job.second));
     TRY(take_step(ctx, run, EXTEND_BASIS, j));
     TRY(combine(ctx, 1, run->basis, j + 2, run->job.second, 0, run->next));
     return map_entries(ctx, &(entry_source){run->next}, w, false);
@@ -152,7 +154,10 @@ static pumice_status iterate(pumice_context *ctx, gmres_run *run) {
 static pumice_status solve_scaled(pumice_context *ctx, gmres_run *run, pumice_matrix b, pumice_matrix x) {
     line_map scaling = {.exponents = pumice_column_major(run->job.exponents.data, PUMICE_INT32, b.columns, 1, b.batch)};
     scaling.exponents.location = b.location;
-    TRY(measure_rows(ctx, &(entry_source){transpose(b)}, scaling.exponents, NULL));
+    if (run->problem->add_up)
+        TRY(backend_of(b.location)->clear(ctx, scaling.exponents.data, total_bytes(scaling.exponents)));
+    else
+        TRY(measure_rows(ctx, &(entry_source){transpose(b)}, scaling.exponents, NULL));
     TRY(map_entries(ctx, &(entry_source){b, .columns = scaling}, run->b, false));
     if (run->problem->has_guess)
         TRY(map_entries(ctx, &(entry_source){x, .columns = scaling}, run->x, false));

@@ -21,6 +21,8 @@ typedef struct {
     bool has_guess;   // in x
     bool is_flexible; // the preconditioner need not be exactly linear; this doubles the workspace
     bool skips_check; // the iteration's own estimate of the residual may end it, without a last product
+    // Where the rows are spread over processes: adds up their inner products. b must then be scaled near one already.
+    pumice_status (*add_up)(void *user, pumice_matrix products);
 } gmres_problem;
 
 typedef struct {

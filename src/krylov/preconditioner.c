@@ -30,8 +30,7 @@ static pumice_status apply_factors(workbench *bench, const void *state, pumice_m
 
 static pumice_status apply_inverse(workbench *bench, const void *state, pumice_matrix r, pumice_matrix z) {
     const prepared_preconditioner *p = state;
-    combination inverse = combine_terms(p->inverse, 1, 0, true);
-    return multiply_by(bench, &inverse, false, r, z);
+    return multiply_by(bench, &p->inverse, false, r, z);
 }
 
 // Tries the sweeps on a random vector.
@@ -41,7 +40,7 @@ static pumice_status count_sweeps(workbench *bench, triangular_job job, pumice_t
     pumice_matrix *blocks[] = {&job.b, &job.from, &job.x};
     for (int k = 0; k < LENGTH(blocks); k++)
         TRY(take_block(&memory, type, ctx->device, job.t.rows, 1, blocks[k]));
-    TRY(kernels_for(ctx, type)->randomize(ctx, job.b, UNIFORM, 0, 0));
+    TRY(kernels_for(ctx, type)->randomize(bench, job.b, UNIFORM, 0, 0));
     TRY(clear_bytes(ctx, job.from.data, member_bytes(job.from)));
     for (*sweeps = -1; *sweeps < MOST_SWEEPS; ++*sweeps, swap_blocks(&job.from, &job.x)) {
         double size, change;
@@ -55,9 +54,10 @@ static pumice_status count_sweeps(workbench *bench, triangular_job job, pumice_t
     return PUMICE_OK;
 }
 
-static pumice_status prepare_factors(workbench *bench, const pumice_preconditioner *given, const combination *m,
+static pumice_status prepare_factors(scratch *memory, const pumice_preconditioner *given, const combination *m,
                                      prepared_preconditioner *p) {
-    pumice_context *ctx = bench->ctx;
+    pumice_context *ctx = memory->ctx;
+    WORKBENCH(bench, ctx);
     for (int is_upper = 0; is_upper < 2; is_upper++) {
         bool is_adjoint = is_upper && !given->upper;
         term *t = is_upper && given->upper ? &given->upper->a : &given->lower->a;
@@ -67,7 +67,12 @@ static pumice_status prepare_factors(workbench *bench, const pumice_precondition
         double share = !given->upper ? sqrt(m->unit) : is_upper ? m->unit : 1;
         p->triangles[is_upper] = (triangular_job){t->stored[is_adjoint], t->scale / share, is_upper};
         int32_t row;
-        TRY(ilu_kernels_for(ctx, m->type)->check_triangle(ctx, t->stored[is_adjoint], is_upper, &row));
+        triangular_job *job = &p->triangles[is_upper];
+        TRY(ilu_kernels_for(ctx, m->type)->check_triangle(ctx, job, &row));
+        if (row >= 0 && !is_upper && given->upper) {
+            TRY(TAKE(memory, job->order, job->t.rows));
+            TRY(ilu_kernels_for(ctx, m->type)->check_triangle(ctx, job, &row));
+        }
         if (row >= 0)
             return fail(ctx, PUMICE_BAD_ARGUMENT,
                         "a factor of the preconditioner must be %s triangular with a nonzero diagonal, but its row %d, "
@@ -76,7 +81,7 @@ static pumice_status prepare_factors(workbench *bench, const pumice_precondition
     }
     p->sweeps = MAX(given->sweeps, 0);
     for (int k = 0, sweeps; given->sweeps == 0 && ctx->device != PUMICE_CPU && k < 2; k++) {
-        TRY(count_sweeps(bench, p->triangles[k], m->type, &sweeps));
+        TRY(count_sweeps(&bench, p->triangles[k], m->type, &sweeps));
         p->sweeps = MAX(p->sweeps, MAX(sweeps, 1));
     }
     if (given->sweeps == 0 && p->sweeps == MOST_SWEEPS)
@@ -84,15 +89,26 @@ static pumice_status prepare_factors(workbench *bench, const pumice_precondition
     return PUMICE_OK;
 }
 
-pumice_status prepare_preconditioner(workbench *bench, const pumice_preconditioner *given, const combination *m,
-                                     prepared_preconditioner *prepared, preconditioner *k) {
+static pumice_status prepare_parts(scratch *memory, const pumice_preconditioner *given, const combination *m,
+                                   prepared_preconditioner *prepared) {
     const pumice_operator *parts[] = {given->lower, given->upper, given->inverse};
     if ((given->upper && !given->lower) || (given->lower && given->inverse))
-        return fail(bench->ctx, PUMICE_BAD_ARGUMENT, "a preconditioner is L, or L and U, or an inverse");
+        return fail(memory->ctx, PUMICE_BAD_ARGUMENT, "a preconditioner is L, or L and U, or an inverse");
     for (int i = 0; i < LENGTH(parts); i++)
         if (parts[i])
-            TRY(check_companion(bench->ctx, "the preconditioner", parts[i], m->type, m->rows));
-    *prepared = (prepared_preconditioner){given->inverse};
+            TRY(check_companion(memory->ctx, "the preconditioner", parts[i], m->terms[0], true));
+    *prepared = (prepared_preconditioner){.inverse.unit = 1};
+    if (given->inverse)
+        prepared->inverse = combine_terms(given->inverse, 1, 0, true);
+    return given->lower && m->rows > 0 ? prepare_factors(memory, given, m, prepared) : PUMICE_OK;
+}
+
+pumice_status prepare_preconditioner(workbench *bench, scratch *memory, const pumice_preconditioner *given,
+                                     const combination *m, prepared_preconditioner *prepared, preconditioner *k) {
+    TRY(agree_on(bench, prepare_parts(memory, given, m, prepared)));
+    double common_unit = prepared->inverse.unit;
+    TRY(reduce_on_host(bench, &common_unit, 1, PUMICE_REDUCE_MAX));
+    prepared->inverse.weights[0] = 1 / common_unit;
     *k = (preconditioner){given->inverse ? apply_inverse : given->lower ? apply_factors : NULL, prepared};
-    return given->lower && m->rows > 0 ? prepare_factors(bench, given, m, prepared) : PUMICE_OK;
+    return PUMICE_OK;
 }

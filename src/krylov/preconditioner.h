@@ -5,11 +5,11 @@
 #include "krylov/cg.h"
 
 typedef struct {
-    pumice_operator *inverse;
+    combination inverse;
     triangular_job triangles[2];
     int sweeps; // 0 for substitution
 } prepared_preconditioner;
 
-// `k` refers to `prepared`, and has no function if there is nothing to apply.
-pumice_status prepare_preconditioner(workbench *bench, const pumice_preconditioner *given, const combination *m,
-                                     prepared_preconditioner *prepared, preconditioner *k);
+// `k` refers to `prepared` and `memory`, and has no function if there is nothing to apply.
+pumice_status prepare_preconditioner(workbench *bench, scratch *memory, const pumice_preconditioner *given,
+                                     const combination *m, prepared_preconditioner *prepared, preconditioner *k);

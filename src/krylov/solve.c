@@ -42,6 +42,10 @@ static pumice_status apply_preconditioner(pumice_context *ctx, void *system, pum
     return (void)ctx, in_rows(system, true, x, y);
 }
 
+static pumice_status add_up(void *system, pumice_matrix products) {
+    return reduce_block(((linear_system *)system)->bench, products, PUMICE_REDUCE_SUM);
+}
+
 // Both add to x a correction for the residuals r, which they may overwrite, and count their iterations.
 typedef pumice_status corrector(linear_system *s, pumice_matrix x, pumice_matrix r, const double *norms, int64_t most,
                                 int64_t *iterations);
@@ -68,11 +72,12 @@ static pumice_status correct_by_gmres(linear_system *s, pumice_matrix x, pumice_
                              s->k.apply ? apply_preconditioner : NULL,
                              s,
                              1,
-                             .restart = (int)MIN(s->options.restart, x.rows),
+                             .restart = (int)MIN(s->options.restart, whole_order(s->m.terms[0])),
                              .max_iterations = most,
                              .look_every = ctx->device == PUMICE_CPU ? 1 : GPU_LOOK_EVERY,
                              .is_flexible = s->options.preconditioner.inverse,
-                             .skips_check = true};
+                             .skips_check = true,
+                             .add_up = s->bench->spread.reduce ? add_up : NULL};
     for (int64_t j = 0; j < x.columns; j++)
         problem.rtol = fmin(problem.rtol, 0.9 * s->tolerances[j] / norms[j]);
     problem.rtol = fmax(problem.rtol, 16 * epsilon_of(x.type));
@@ -81,6 +86,13 @@ static pumice_status correct_by_gmres(linear_system *s, pumice_matrix x, pumice_
     *iterations = 0;
     for (int64_t j = 0; j < x.columns; j++)
         *iterations = MAX(*iterations, outcomes[j].iterations);
+    // Rounding in an unstable preconditioner can leave a correction that does harm.
+    double squares[SOLVE_COLUMNS];
+    TRY(apply(s->bench, &s->m, false, (sweep){correction, r, .gain = fixed(-1), .keep = fixed(1)}));
+    TRY(column_dots(s->bench, r, r, squares));
+    for (int64_t j = 0; j < x.columns; j++)
+        squares[j] = sqrt(squares[j]) < norms[j];
+    TRY(scale_columns(s->bench, correction, squares));
     return update(s->bench, (sweep){.y = x, .other = correction, .of_other = fixed(1), .keep = fixed(1)});
 }
 
@@ -111,8 +123,9 @@ static pumice_status iterate(linear_system *s, corrector *correct, pumice_matrix
 
 // Copies a block, with column j times 2^(exponents[j] + offset). With `finds`, the exponents are chosen to bring each
 // column near one. The scaling is done in `columns`, where each column is gapless.
-static pumice_status copy_scaled(pumice_context *ctx, pumice_matrix from, pumice_matrix columns, pumice_matrix to,
+static pumice_status copy_scaled(workbench *bench, pumice_matrix from, pumice_matrix columns, pumice_matrix to,
                                  int *exponents, int offset, bool finds) {
+    pumice_context *ctx = bench->ctx;
     const operator_kernels *kernels = kernels_for(ctx, from.type);
     TRY(copy_matrix(ctx, from, columns));
     for (int64_t j = 0; j < columns.columns; j++) {
@@ -120,12 +133,14 @@ static pumice_status copy_scaled(pumice_context *ctx, pumice_matrix from, pumice
                               .format = pumice_real_type(from.type)};
         survey found;
         TRY(kernels->survey(ctx, column, &found));
-        if (found.has_nonfinite)
+        double largest = found.has_nonfinite ? INFINITY : found.largest;
+        TRY(reduce_on_host(bench, &largest, 1, PUMICE_REDUCE_MAX));
+        if (isinf(largest))
             return fail(ctx, PUMICE_NOT_FINITE, "the right-hand side or the guess contains NaN or infinity");
         if (finds)
-            exponents[j] = found.largest > 0 ? -ilogb(found.largest) : 0;
+            exponents[j] = largest > 0 ? -ilogb(largest) : 0;
         int limit = is_single(from.type) ? 2 * (FLT_MAX_EXP - 2) : 2 * (DBL_MAX_EXP - 2);
-        if (found.largest > 0 && ilogb(found.largest) + exponents[j] + offset > limit / 2 + 1)
+        if (largest > 0 && ilogb(largest) + exponents[j] + offset > limit / 2 + 1)
             return fail(ctx, PUMICE_OVERFLOW, "the solution overflows its type");
         TRY(kernels->rescale(ctx, column, MAX(MIN(exponents[j] + offset, limit), -limit), false, column.format, NULL));
     }
@@ -141,9 +156,9 @@ static pumice_status solve_block(linear_system *s, corrector *correct, pumice_ma
         TRY(take_block(&memory, given.type, ctx->device, given.rows, given.columns, blocks[k]));
     pumice_matrix columns = transpose(block_at(r.data, r.type, r.location, r.columns, r.rows));
     int exponents[SOLVE_COLUMNS], of_unit = ilogb(s->m.unit);
-    TRY(copy_scaled(ctx, given, columns, b, exponents, 0, true));
+    TRY(copy_scaled(s->bench, given, columns, b, exponents, 0, true));
     TRY(column_dots(s->bench, b, b, s->b_norms));
-    TRY(s->options.has_guess ? copy_scaled(ctx, wanted, columns, x, exponents, of_unit, false)
+    TRY(s->options.has_guess ? copy_scaled(s->bench, wanted, columns, x, exponents, of_unit, false)
                              : clear_bytes(ctx, x.data, member_bytes(x)));
     double is_nonzero[SOLVE_COLUMNS];
     for (int64_t j = 0; j < b.columns; j++) {
@@ -153,17 +168,18 @@ static pumice_status solve_block(linear_system *s, corrector *correct, pumice_ma
     }
     TRY(scale_columns(s->bench, x, is_nonzero));
     TRY(iterate(s, correct, b, x, r, info));
-    return copy_scaled(ctx, x, columns, wanted, exponents, -of_unit, false);
+    return copy_scaled(s->bench, x, columns, wanted, exponents, -of_unit, false);
 }
 
 static pumice_status solve(pumice_context *ctx, corrector *correct, pumice_operator *op, pumice_matrix b,
                            pumice_matrix x, const pumice_krylov_options *options, pumice_krylov_info *info) {
     VISIT(v, ctx);
+    SCRATCH(memory, ctx);
     WORKBENCH(bench, ctx);
     linear_system s = {&bench, .options = options ? *options : (pumice_krylov_options){0}};
     pumice_krylov_options *o = &s.options;
     TRY(visit_operator(&v, op, &o->t, 1));
-    s.m = combine_terms(op, 1, o->t, true);
+    s.m = combine_terms(op, 1, o->t, true), bench.spread = op->a.spread;
     if (s.m.rows != s.m.columns || (correct == correct_by_cg && !is_hermitian(&s.m)))
         return fail(ctx, PUMICE_BAD_ARGUMENT,
                     s.m.rows != s.m.columns ? "the matrix must be square"
@@ -177,10 +193,10 @@ static pumice_status solve(pumice_context *ctx, corrector *correct, pumice_opera
     if (may_overlap(b, x) && (b.data != x.data || !same_layout(b, x)))
         return fail(ctx, PUMICE_BAD_ARGUMENT, "x may be b itself, but may not otherwise overlap it");
     o->rtol = o->rtol == 0 && o->atol == 0 ? default_tolerance(s.m.type) : o->rtol;
-    o->max_iterations = o->max_iterations ? o->max_iterations : MAX(10 * s.m.rows, LEAST_MAX_ITERATIONS);
+    o->max_iterations = o->max_iterations ? o->max_iterations : MAX(10 * whole_order(&op->a), LEAST_MAX_ITERATIONS);
     o->restart = o->restart ? o->restart : DEFAULT_RESTART;
     prepared_preconditioner prepared;
-    TRY(prepare_preconditioner(&bench, &o->preconditioner, &s.m, &prepared, &s.k));
+    TRY(prepare_preconditioner(&bench, &memory, &o->preconditioner, &s.m, &prepared, &s.k));
     bool converged = true;
     for (int64_t first = 0; first < b.columns; first += SOLVE_COLUMNS) {
         int64_t count = MIN(SOLVE_COLUMNS, b.columns - first);

@@ -1,6 +1,7 @@
 // Subspaces: their bases, filters that improve them, and small dense eigenproblems.
 #include <math.h>
 
+#include "backend/cpu/blas.h"
 #include "operator/operator.h"
 
 pumice_status scale_columns(workbench *bench, pumice_matrix y, const double *factors) {
@@ -20,6 +21,8 @@ pumice_status form_matrix(workbench *bench, const combination *m, bool gram, pum
     float single_one[2] = {1};
     double double_one[2] = {1};
     TRY(take_block(&memory, m->type, ctx->device, dense.rows, MIN(dense.rows, PANEL_COLUMNS), &identity));
+    if (bench->spread.reduce)
+        TRY(clear_bytes(ctx, dense.data, member_bytes(dense)));
     for (int64_t first = 0; first < dense.rows; first += PANEL_COLUMNS) {
         int64_t count = MIN(PANEL_COLUMNS, dense.rows - first);
         identity = block_at(identity.data, m->type, ctx->device, dense.rows, count);
@@ -28,11 +31,14 @@ pumice_status form_matrix(workbench *bench, const combination *m, bool gram, pum
         diagonal.row_stride++;
         TRY(clear_bytes(ctx, identity.data, member_bytes(identity)));
         TRY(copy_matrix(ctx, ones, diagonal));
-        TRY(apply_or_gram(bench, m, gram,
-                          (sweep){identity, block_of(dense, 0, first, dense.rows, count), .gain = fixed(1)}));
+        pumice_matrix panel = own_rows(bench, block_of(dense, 0, first, dense.rows, count), m->columns);
+        TRY(apply_or_gram(bench, m, gram, (sweep){own_rows(bench, identity, m->columns), panel, .gain = fixed(1)}));
     }
-    return PUMICE_OK;
+    return reduce_block(bench, dense, PUMICE_REDUCE_SUM);
 }
+
+// Up to this order the BLAS's threads save less than they then cost the sweeps, by spinning.
+#define ONE_THREAD_ORDER 512
 
 pumice_status lowest_eigenpairs(pumice_context *ctx, pumice_matrix a, pumice_matrix b, int64_t count, double *values,
                                 pumice_matrix vectors) {
@@ -41,7 +47,13 @@ pumice_status lowest_eigenpairs(pumice_context *ctx, pumice_matrix a, pumice_mat
         .range = count < a.rows ? PUMICE_INDEX_RANGE : PUMICE_ALL_VALUES, .last = count - 1, .b = b};
     const backend *device = backend_of(ctx->device);
     device->leave(ctx); // a public routine enters the device for itself
+    const blas_library *library;
+    bool is_small = ctx->device == PUMICE_CPU && a.rows <= ONE_THREAD_ORDER && load_blas(ctx, &library) == PUMICE_OK;
+    if (is_small)
+        begin_blas_calls(1);
     pumice_status status = pumice_eigh(ctx, a, w, vectors, &options, NULL);
+    if (is_small)
+        end_blas_calls();
     TRY(device->enter(ctx, ctx->device));
     for (int64_t i = count - 1; is_single(a.type) && i >= 0; i--) {
         float narrow;
@@ -51,13 +63,14 @@ pumice_status lowest_eigenpairs(pumice_context *ctx, pumice_matrix a, pumice_mat
     return status;
 }
 
-pumice_status project_out(pumice_context *ctx, pumice_matrix basis, pumice_matrix dual, pumice_matrix y) {
+pumice_status project_out(workbench *bench, pumice_matrix basis, pumice_matrix dual, pumice_matrix y) {
+    pumice_context *ctx = bench->ctx;
     if (basis.columns == 0)
         return PUMICE_OK;
     SCRATCH(memory, ctx);
     pumice_matrix components;
     TRY(take_block(&memory, y.type, ctx->device, basis.columns, y.columns, &components));
-    TRY(multiply_dense(ctx, 1, dual, true, y, 0, components));
+    TRY(inner_products(bench, dual, y, components));
     return multiply_dense(ctx, -1, basis, false, components, 1, y);
 }
 
@@ -100,7 +113,7 @@ pumice_status orthonormalize_once(workbench *bench, const combination *b, bool d
     TRY(scale_columns(bench, *q, factors));
     if (b)
         TRY(scale_columns(bench, dual, factors));
-    TRY(multiply_dense(ctx, 1, *q, true, dual, 0, gram));
+    TRY(inner_products(bench, *q, dual, gram));
     TRY(lowest_eigenpairs(ctx, gram, pumice_none(), k, values, vectors));
     if (b && values[0] < -cbrt(epsilon_of(q->type)) * values[k - 1])
         return fail(ctx, PUMICE_NOT_POSITIVE_DEFINITE, "B is not positive definite");

@@ -45,13 +45,14 @@ TEAM_INLINE real factor_at(factor f, int64_t column) {
 }
 
 typedef struct {
-    real gain, of_other, keep;
+    real gain, of_other, keep, of_last, back;
 } coefficients;
 
 TEAM_INLINE coefficients coefficients_at(const sweep_job *job, int64_t column) {
     real gain = factor_at(job->s.gain, column);
     coefficients c = {gain, factor_at(job->s.of_other, column) + gain * (real)job->shift,
-                      factor_at(job->s.keep, column)};
+                      factor_at(job->s.keep, column), factor_at(job->s.of_last, column),
+                      factor_at(job->s.back, column)};
     return c;
 }
 

@@ -35,6 +35,11 @@ typedef struct {
     dot_kind dot;
     double *sums, *roots; // the dot products, summed in FP64, and if wanted their square roots
     bool discards;        // y is not written
+    // Optional, and only on the GPU, with a sparse matrix and blocks of whole packs: `older` takes the place of y on
+    // the right, of_last last is added, and older = other + back last. The dot products of y with the new `older`
+    // follow the other sums.
+    pumice_matrix last, older;
+    factor of_last, back;
 } sweep;
 
 // M x = weight S x + addend + shift other. Either of S and the addend may be absent.
@@ -56,27 +61,34 @@ typedef enum {
     GRAM_END,
     TRANSPOSED_IN,
     TRANSPOSED_OUT,
-    SLOTS
+    LANCZOS_BLOCKS,
+    SLOTS = LANCZOS_BLOCKS + 4
 } slot_name;
 
 typedef struct {
     pumice_context *ctx;
+    pumice_spread spread; // of the blocks' rows
     void *slots[SLOTS];
     size_t bytes[SLOTS];
 } workbench;
 
 void release_workbench(workbench *bench);
-#define WORKBENCH(name, context) __attribute__((cleanup(release_workbench))) workbench name = {context}
+#define WORKBENCH(name, ...) __attribute__((cleanup(release_workbench))) workbench name = {__VA_ARGS__}
 pumice_status reserve(workbench *bench, slot_name name, size_t bytes, void *array);
 // Gapless, of the shape of `like`.
 pumice_status reserve_block(workbench *bench, slot_name name, pumice_matrix like, pumice_matrix *block);
 // One column, in memory that pumice_free gives back.
 pumice_status take_lasting_block(pumice_context *ctx, pumice_type type, int64_t rows, pumice_matrix *block);
 
+// Over the processes of a spread operator; otherwise these do nothing. The values are on the host or on the device.
+pumice_status reduce_on_host(workbench *bench, double *values, int64_t count, pumice_reduction how);
+pumice_status reduce_block(workbench *bench, pumice_matrix values, pumice_reduction how);
+
 enum { BAD_STARTS = 1, BAD_INDEX = 2, DISORDERED = 4 };
 
 typedef struct {
     double largest, squares, trace; // the largest real or imaginary part; the real part of the trace
+    double row_sum;                 // of a square matrix: at least the largest sum of the moduli in a row
     double corner[2];               // entry (0, 0)
     int64_t nonzeros, diagonal_nonzeros;
     bool has_nonfinite, diagonal_varies;
@@ -88,11 +100,11 @@ typedef enum { SIGNS, UNIFORM } distribution;
 typedef struct {
     pumice_status (*sweep)(workbench *bench, const sweep_job *job);
     // Column j depends only on the seed and on first + j.
-    pumice_status (*randomize)(pumice_context *ctx, pumice_matrix x, distribution kind, uint64_t seed, int64_t first);
+    pumice_status (*randomize)(workbench *bench, pumice_matrix x, distribution kind, uint64_t seed, int64_t first);
     // Makes each column of y orthogonal to the same column of every member of `basis`, whose norms are given.
-    pumice_status (*orthogonalize)(pumice_context *ctx, pumice_matrix basis, const double *norms, pumice_matrix y);
+    pumice_status (*orthogonalize)(workbench *bench, pumice_matrix basis, const double *norms, pumice_matrix y);
     // Turns each column so that its first entry within 1 - √ε of the largest is real and positive; then scales it.
-    pumice_status (*fix_phases)(pumice_context *ctx, pumice_matrix x, double gain);
+    pumice_status (*fix_phases)(workbench *bench, pumice_matrix x, double gain);
 
     // Fills a's starts and indices from the caller's, and tells what is wrong with those.
     pumice_status (*import_indices)(pumice_context *ctx, const void *starts, const void *indices, int bits,

@@ -8,7 +8,7 @@
 #include "operator/vectors.h"
 
 #define MOST_THREADS 1024
-#define GATHERS_IN_FLIGHT 4
+#define GATHERS 4 // in flight at once
 #define STREAM_THREADS 256
 #define STREAM_ROWS_PER_GROUP 16
 // The rest of the multiprocessor's memory is left to L1.
@@ -56,7 +56,7 @@ template <int PACK> TEAM_INLINE strip<PACK> strip_of(const pumice_matrix &block,
 }
 
 // sum += values x(indices, :). All the gathers of a round are in flight before the first is used.
-template <int PACK, int GATHERS>
+template <int PACK>
 TEAM_INLINE void add_gathered(strip<PACK> x, const int32_t *indices, const scalar *values, int count, pack<PACK> *sum) {
     NOT_UNROLLED
     for (; count > 0; indices += GATHERS, values += GATHERS, count -= GATHERS) {
@@ -75,8 +75,7 @@ TEAM_INLINE void add_gathered(strip<PACK> x, const int32_t *indices, const scala
 template <int PACK>
 TEAM_INLINE void add_entries(const sparse_rows &a, strip<PACK> x, int64_t first, int count, pack<PACK> *sum) {
     if (a.format == WORD_TYPE)
-        return add_gathered<PACK, GATHERS_IN_FLIGHT>(x, a.indices + first, (const scalar *)a.values + first, count,
-                                                     sum);
+        return add_gathered(x, a.indices + first, (const scalar *)a.values + first, count, sum);
     NOT_UNROLLED
     for (int64_t e = first; e < first + count; e++)
         add_multiple(sum, widened_value(&a, e), *x.at(a.indices[e]));
@@ -150,11 +149,14 @@ TEAM_INLINE void stage_entries(const gpu_sweep &p, int first_row, int rows, tile
         tile.indices[e] = a.indices[first + e], tile.values[e] = widened_value(&a, first + e);
 }
 
-template <int PACK>
+typedef enum { NO_MATRIX, PRODUCT, LAGGING_PRODUCT } sweep_kind;
+
+// A product leaves the caches to the block that it gathers from.
+template <int PACK, sweep_kind KIND>
 TEAM_INLINE void finish_row(const sweep_job &job, int row, int column, pack<PACK> product, pack<PACK> y,
-                            const coefficients *c, double *dots) {
+                            pack<PACK> last, const coefficients *c, double dots[2][PACK]) {
     const sweep &s = job.s;
-    pack<PACK> addend = {}, other = {};
+    pack<PACK> addend = {}, other = {}, older;
     if (job.addend)
         addend = *(const pack<PACK> *)((const scalar *)job.addend + row * s.y.columns + column);
     if (reads_other(&job))
@@ -162,14 +164,23 @@ TEAM_INLINE void finish_row(const sweep_job &job, int row, int column, pack<PACK
     UNROLLED
     for (int k = 0; k < PACK; k++) {
         y.of[k] = combine(c[k], add(scale(product.of[k], (real)job.weight), addend.of[k]), other.of[k], y.of[k]);
-        dots[k] += real_dot(y.of[k], s.dot == DOT_WITH_OTHER ? other.of[k] : y.of[k]);
+        if (KIND == LAGGING_PRODUCT) {
+            y.of[k] = add(y.of[k], scale(last.of[k], c[k].of_last));
+            older.of[k] = add(other.of[k], scale(last.of[k], c[k].back));
+            dots[1][k] += real_dot(y.of[k], older.of[k]);
+        }
+        dots[0][k] += real_dot(y.of[k], s.dot == DOT_WITH_OTHER ? other.of[k] : y.of[k]);
     }
-    if (!s.discards)
+    if (KIND == LAGGING_PRODUCT)
+        store_in_passing(strip_of<PACK>(s.older, column).at(row), older);
+    if (!s.discards && KIND == NO_MATRIX)
         *strip_of<PACK>(s.y, column).at(row) = y;
+    else if (!s.discards)
+        store_in_passing(strip_of<PACK>(s.y, column).at(row), y);
 }
 
 // Over the groups of a warp, then over the warps in order.
-template <int PACK> TEAM_INLINE void leave_partial_sums(const gpu_sweep &p, double *dots, double *of_warp) {
+template <int PACK> TEAM_INLINE void leave_partial_sums(const gpu_sweep &p, int which, double *dots, double *of_warp) {
     int lanes = 1 << p.lane_bits, columns = lanes * PACK, lane = threadIdx.x % WARP_WIDTH;
     UNROLLED
     for (int k = 0; k < PACK; k++) {
@@ -184,43 +195,51 @@ template <int PACK> TEAM_INLINE void leave_partial_sums(const gpu_sweep &p, doub
         double sum = 0;
         for (int warp = 0; warp < (int)blockDim.x / WARP_WIDTH; warp++)
             sum += of_warp[warp * columns + j];
-        p.partial_sums[(first + j) * p.tiles + blockIdx.x] = sum;
+        p.partial_sums[(which * p.job.s.y.columns + first + j) * p.tiles + blockIdx.x] = sum;
     }
 }
 
-// With no GATHERS there is no sparse matrix. The tiles then go backwards, to start on what the last sweep left in L2.
-template <int PACK, int GATHERS>
+// Without a matrix the tiles go backwards, to start on what the last sweep left in L2.
+template <int PACK, sweep_kind KIND>
 static __global__ __launch_bounds__(MOST_THREADS, 1) void sweep_tiles(const __grid_constant__ gpu_sweep p) {
     position at = position_in<PACK>(p);
     arena memory = {dynamic_shared_memory(), 0};
     tile_memory tile = take_tile_memory<PACK>(&memory, p, blockDim.x);
-    int first_row = (GATHERS ? blockIdx.x : gridDim.x - 1 - blockIdx.x) * p.tile_rows;
+    int first_row = (KIND != NO_MATRIX ? blockIdx.x : gridDim.x - 1 - blockIdx.x) * p.tile_rows;
     int rows = MIN((int)p.job.s.y.rows - first_row, p.tile_rows);
-    strip<PACK> x = strip_of<PACK>(p.job.s.x, at.column), y = strip_of<PACK>(p.job.s.y, at.column);
-    bool reads_y = p.job.s.keep.times != 0;
-    if (GATHERS)
+    strip<PACK> x = strip_of<PACK>(p.job.s.x, at.column);
+    bool reads_old = p.job.s.keep.times != 0;
+    if (KIND != NO_MATRIX)
         stage_entries(p, first_row, rows, tile);
     for (int j = threadIdx.x, first = blockIdx.y * PACK << p.lane_bits;
          j < MIN(PACK << p.lane_bits, p.job.s.y.columns - first); j += blockDim.x)
         tile.factors[j] = coefficients_at(&p.job, first + j);
     __syncthreads();
-    double dots[PACK] = {};
+    double dots[2][PACK] = {};
     NOT_UNROLLED
     for (int i = at.group; at.is_active && i < rows; i += at.groups) {
-        pack<PACK> product = {}, old = {};
-        if (reads_y)
-            old = load_past_l1(y.at(first_row + i));
-        if constexpr (GATHERS > 0) {
+        pack<PACK> product = {}, old = {}, last = {};
+        if (reads_old)
+            old = load_in_passing(
+                strip_of<PACK>(KIND == LAGGING_PRODUCT ? p.job.s.older : p.job.s.y, at.column).at(first_row + i));
+        if (KIND == LAGGING_PRODUCT)
+            last = load_in_passing(strip_of<PACK>(p.job.s.last, at.column).at(first_row + i));
+        if constexpr (KIND != NO_MATRIX) {
             int first = tile.starts[i], end = tile.starts[i + 1];
             if (end <= p.capacity && (end - first) >> p.job.matrix.segment_bits == 0)
-                add_gathered<PACK, GATHERS>(x, tile.indices + first, tile.values + first, end - first, &product);
+                add_gathered(x, tile.indices + first, tile.values + first, end - first, &product);
             else
                 product = multiply_long_row<PACK>(p, at.column, first_row + i);
         }
-        finish_row(p.job, first_row + i, at.column, product, old, tile.factors + at.lane * PACK, dots);
+        finish_row<PACK, KIND>(p.job, first_row + i, at.column, product, old, last, tile.factors + at.lane * PACK,
+                               dots);
     }
     if (p.job.s.dot != NO_DOT)
-        leave_partial_sums<PACK>(p, dots, tile.of_warp);
+        leave_partial_sums<PACK>(p, 0, dots[0], tile.of_warp);
+    if (KIND == LAGGING_PRODUCT) {
+        __syncthreads();
+        leave_partial_sums<PACK>(p, 1, dots[1], tile.of_warp);
+    }
 }
 
 // A block to a column.
@@ -254,7 +273,7 @@ template <int PACK> static pumice_status launch_sweep(workbench *bench, const sw
     int64_t threads_in_all = rows << p.lane_bits, across = divide_up(columns, PACK << p.lane_bits);
     int64_t wanted = a.starts ? MIN(tuned(ctx, OPERATOR_GPU_THREADS, SCALAR_TYPE), MOST_THREADS) : STREAM_THREADS;
     int threads = (int)round_up(MAX(MIN(wanted, threads_in_all), 1), WARP_WIDTH), groups = threads >> p.lane_bits;
-    int64_t each = MIN(a.starts ? tuned(ctx, OPERATOR_GPU_ROWS_PER_GROUP, SCALAR_TYPE) : STREAM_ROWS_PER_GROUP,
+    int64_t each = MIN(a.starts ? tuned(ctx, OPERATOR_GPU_TILE_ROWS, SCALAR_TYPE) / groups : STREAM_ROWS_PER_GROUP,
                        threads_in_all / THREADS_PER_PROCESSOR / ctx->gpu->processors);
     // A tile has room for a quarter more than the mean.
     double for_each_row = 1.25 * (double)a.entries / (double)MAX(rows, 1) + 1;
@@ -263,7 +282,8 @@ template <int PACK> static pumice_status launch_sweep(workbench *bench, const sw
     p.tile_rows = groups * (int)MAX(1, a.starts ? MIN(each, (int64_t)(room / for_each_row / groups)) : each);
     p.capacity = a.starts ? (int)MAX(MIN(room, for_each_row * p.tile_rows), 1) : 0;
     p.tiles = MAX(divide_up(rows, p.tile_rows), 1);
-    TRY(reserve(bench, PARTIAL_SUMS, p.tiles * columns * sizeof(double), &p.partial_sums));
+    int64_t sums = job->s.last.data ? 2 * columns : columns;
+    TRY(reserve(bench, PARTIAL_SUMS, p.tiles * sums * sizeof(double), &p.partial_sums));
     if (a.segment_count > 0) {
         TRY(reserve(bench, SEGMENT_SUMS, (a.entries >> a.segment_bits) * columns * sizeof(scalar), &p.segment_sums));
         TRY(launch(ctx, sum_segments<PACK>, dim3(divide_up(a.segment_count, STREAM_THREADS >> p.lane_bits), across),
@@ -271,12 +291,14 @@ template <int PACK> static pumice_status launch_sweep(workbench *bench, const sw
     }
     arena shared = {};
     take_tile_memory<PACK>(&shared, p, threads);
-    auto kernel = a.starts ? sweep_tiles<PACK, GATHERS_IN_FLIGHT> : sweep_tiles<PACK, 0>;
+    auto kernel = job->s.last.data ? sweep_tiles<WIDE_PACK, LAGGING_PRODUCT>
+                  : a.starts       ? sweep_tiles<PACK, PRODUCT>
+                                   : sweep_tiles<PACK, NO_MATRIX>;
     TRY(launch(ctx, kernel, dim3(p.tiles, across), threads, shared.used, p));
     if (job->s.dot == NO_DOT)
         return PUMICE_OK;
-    return launch(ctx, add_partial_sums, columns, (int)MIN(round_up(divide_up(p.tiles, 2), WARP_WIDTH), MOST_THREADS),
-                  0, p);
+    return launch(ctx, add_partial_sums, sums, (int)MIN(round_up(divide_up(p.tiles, 2), WARP_WIDTH), MOST_THREADS), 0,
+                  p);
 }
 
 static bool is_packed(pumice_matrix block) {

@@ -58,6 +58,11 @@ static pumice_status fill_operator(pumice_context *ctx, const pumice_term *a, co
                         "B must be %" PRId64 " x %" PRId64 " like A, not %" PRId64 " x %" PRId64, a->rows, a->columns,
                         b->rows, b->columns);
     }
+    if (!options.spread.reduce)
+        options.spread = (pumice_spread){0};
+    WORKBENCH(bench, ctx, options.spread);
+    if (options.spread.reduce)
+        TRY(check_spread(&bench, a, b));
     TRY(import_term(ctx, "A", a, options, &op->a));
     if (b)
         TRY(import_term(ctx, "B", b, options, &op->b));
@@ -119,13 +124,18 @@ pumice_status visit_operator(visit *v, const pumice_operator *op, const double *
     return visit_device(v, "the operator", ctx->device);
 }
 
-pumice_status check_companion(pumice_context *ctx, const char *name, const pumice_operator *op, pumice_type type,
-                              int64_t n) {
+pumice_status check_companion(pumice_context *ctx, const char *name, const pumice_operator *op, const term *first,
+                              bool may_be_local) {
+    pumice_type type = first->type;
+    int64_t n = first->columns;
     if (op->a.type != type)
         return fail(ctx, PUMICE_BAD_TYPE, "%s must be %s like the operator", name, pumice_type_name(type));
     if (op->a.rows != n || op->a.columns != n || op->a.device != ctx->device)
         return fail(ctx, PUMICE_BAD_ARGUMENT, "%s must be %" PRId64 " x %" PRId64 ", and on the operator's device",
                     name, n, n);
+    pumice_spread own = op->a.spread;
+    if ((own.reduce || !may_be_local) && (own.rows != first->spread.rows || own.first_row != first->spread.first_row))
+        return fail(ctx, PUMICE_BAD_ARGUMENT, "%s must be spread over processes like the operator", name);
     return PUMICE_OK;
 }
 
@@ -148,7 +158,7 @@ pumice_status pumice_operator_apply(pumice_context *ctx, pumice_operator *op, do
     TRY(visit_operand(&v, "y", y, true));
     if (is_empty(y))
         return PUMICE_OK;
-    WORKBENCH(bench, ctx);
+    WORKBENCH(bench, ctx, op->a.spread);
     int64_t width = may_overlap(x, y) ? x.columns : APPLY_COLUMNS;
     for (int64_t first = 0; first < x.columns; first += width) {
         SCRATCH(memory, ctx);

@@ -17,6 +17,7 @@ typedef struct {
     sparse_rows stored[2]; // the matrix and its adjoint; a sparse one is made from the other when first needed
     bool has_rows[2], is_borrowed, is_by_columns;
     pumice_term callback;
+    pumice_spread spread;
     double scale;
     double size;     // the largest entry, or a callback's typical gain
     double rounding; // the 2-norm of what storage changed
@@ -30,6 +31,16 @@ struct pumice_operator {
     term a, b;
 };
 
+// Of the whole matrix, where the term has only this process's rows and columns.
+INLINE int64_t whole_order(const term *t) { return t->spread.reduce ? t->spread.rows : t->columns; }
+// The rows of a whole block that this process has.
+INLINE pumice_matrix own_rows(const workbench *bench, pumice_matrix whole, int64_t rows) {
+    return block_of(whole, bench->spread.first_row, 0, rows, whole.columns);
+}
+pumice_status check_spread(workbench *bench, const pumice_term *a, const pumice_term *b);
+// A failure on any process is one on all.
+pumice_status agree_on(workbench *bench, pumice_status own);
+
 pumice_status import_term(pumice_context *ctx, const char *name, const pumice_term *given,
                           pumice_operator_options options, term *made);
 void free_term(term *t);
@@ -41,6 +52,9 @@ pumice_status need_rows(pumice_context *ctx, term *t, bool adjoint);
 pumice_status allocate_lasting(pumice_context *ctx, size_t bytes, void *array);
 pumice_status allocate_rows(pumice_context *ctx, pumice_type type, sparse_rows *a);
 void free_rows(pumice_device device, sparse_rows *a);
+// Room for rows of a's size, without segments; and a copy between the host and the device.
+pumice_status take_rows(scratch *memory, pumice_device device, pumice_type type, sparse_rows *a);
+pumice_status move_rows(pumice_context *ctx, pumice_type type, sparse_rows from, sparse_rows to);
 // The adjoint, sorted and with duplicates added up, from rows that need be neither. It is made on the host.
 pumice_status adjoint_rows(pumice_context *ctx, pumice_type type, sparse_rows a, sparse_rows *adjoint);
 
@@ -72,9 +86,10 @@ double product_cost(const combination *m);
 // Starts a call on the operator: checks it and the values of t, and visits its device.
 pumice_status visit_operator(visit *v, const pumice_operator *op, const double *t, int64_t count);
 
-// Checks a second operator of a call, which must be n x n.
-pumice_status check_companion(pumice_context *ctx, const char *name, const pumice_operator *op, pumice_type type,
-                              int64_t n);
+// Checks a second operator of a call, which must be square and match the columns of the first. If that one is spread, a
+// companion that `may_be_local` need not be.
+pumice_status check_companion(pumice_context *ctx, const char *name, const pumice_operator *op, const term *first,
+                              bool may_be_local);
 
 INLINE factor fixed(double times) { return (factor){times, NULL, NULL}; }
 INLINE factor ratio(double times, const double *over, const double *under) { return (factor){times, over, under}; }
@@ -92,6 +107,8 @@ pumice_status column_dots(workbench *bench, pumice_matrix x, pumice_matrix y, do
 // y = alpha a x + beta y, or with the adjoint of a; all are row-major.
 pumice_status multiply_dense(pumice_context *ctx, double alpha, pumice_matrix a, bool adjoint, pumice_matrix x,
                              double beta, pumice_matrix y);
+// c = x^H y, over all the processes.
+pumice_status inner_products(workbench *bench, pumice_matrix x, pumice_matrix y, pumice_matrix c);
 // An estimate from above of the 2-norm.
 pumice_status estimate_norm(workbench *bench, const combination *m, double *norm);
 // Hands x and y to a caller's function, by way of copies if that wants them elsewhere.
@@ -100,13 +117,13 @@ pumice_status call_product(pumice_context *ctx, const pumice_term *callback, pum
 
 // y = y diag(factors), for factors on the host.
 pumice_status scale_columns(workbench *bench, pumice_matrix y, const double *factors);
-// M or M^H M, from its products with the identity.
+// The whole of M or M^H M, from its products with the identity.
 pumice_status form_matrix(workbench *bench, const combination *m, bool gram, pumice_matrix dense);
 // Of lower triangles on the device, ascending. The values go to the host; `b` and `vectors` may be pumice_none().
 pumice_status lowest_eigenpairs(pumice_context *ctx, pumice_matrix a, pumice_matrix b, int64_t count, double *values,
                                 pumice_matrix vectors);
 // y -= basis (dual^H y).
-pumice_status project_out(pumice_context *ctx, pumice_matrix basis, pumice_matrix dual, pumice_matrix y);
+pumice_status project_out(workbench *bench, pumice_matrix basis, pumice_matrix dual, pumice_matrix y);
 // Makes *q orthonormal in B, which may be NULL, and narrower if its columns are dependent. Here and below, *q trades
 // places with *spare, which is as large.
 pumice_status orthonormalize(workbench *bench, const combination *b, pumice_matrix *q, pumice_matrix *spare);

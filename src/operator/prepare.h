@@ -67,6 +67,7 @@ static pumice_status list_segments(pumice_context *ctx, sparse_rows *a) {
 #define MERGED_SHARES 256
 #define MOST_SHARES (ON_GPU ? 512 * MERGED_SHARES : MERGED_SHARES)
 #define ENTRIES_PER_SHARE 64
+#define LONGEST_SUMMED_ROW 1024
 
 typedef struct {
     sparse_rows a;
@@ -92,6 +93,16 @@ TEAM_INLINE scalar diagonal_entry(const sparse_rows *a, int64_t i) {
     return e < a->starts[i + 1] && a->indices[e] == i ? value_at(a, e) : constant(0);
 }
 
+// Infinite where it would hold a thread up.
+TEAM_INLINE double row_sum(const sparse_rows *a, int64_t i) {
+    if (!a->starts || a->starts[i + 1] - a->starts[i] > LONGEST_SUMMED_ROW)
+        return INFINITY;
+    double sum = 0;
+    for (int64_t e = a->starts[i]; e < a->starts[i + 1]; e++)
+        sum += abs1(((const scalar *)a->values)[e]);
+    return sum;
+}
+
 TEAM_INLINE void survey_share(const survey_job *p, int64_t share) {
     survey s = {0};
     progression entries = share_of(p->a.entries, share, p->count);
@@ -110,6 +121,7 @@ TEAM_INLINE void survey_share(const survey_job *p, int64_t share) {
         s.trace += real_part(value);
         s.diagonal_nonzeros += is_nonzero(value);
         s.diagonal_varies |= is_nonzero(subtract(value, corner));
+        s.row_sum = fmax(s.row_sum, row_sum(&p->a, i));
     }
     s.corner[0] = to_complex(corner).re, s.corner[1] = to_complex(corner).im;
     p->shares[share] = s;
@@ -119,6 +131,7 @@ INLINE void merge_surveys(survey *shares, int64_t count, int64_t step) {
     survey s = shares[0];
     for (int64_t k = step; k < count; k += step) {
         s.largest = MAX(s.largest, shares[k].largest);
+        s.row_sum = MAX(s.row_sum, shares[k].row_sum);
         s.squares += shares[k].squares;
         s.trace += shares[k].trace;
         s.nonzeros += shares[k].nonzeros;

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/gemm.h"
 #include "operator/operator.h"
 
 const operator_kernels *kernels_for(const pumice_context *ctx, pumice_type type) {
@@ -62,20 +61,13 @@ bool is_hermitian(const combination *m) {
 double product_cost(const combination *m) {
     // Products by BLAS run about this much faster than gathers, and the vector work of a step is about this for a row.
     const double dense_speed = 8, per_row = 8;
-    double cost = per_row * (double)m->rows;
+    double cost = per_row * (double)MAX(m->rows, m->terms[0]->spread.rows);
     for (int k = 0; k < 2; k++) {
         const term *t = m->terms[k];
         double entries = t ? (double)MAX(t->stored[0].entries, t->stored[1].entries) : 0;
         cost += t && t->layout == PUMICE_DENSE ? entries / dense_speed : entries;
     }
     return cost;
-}
-
-pumice_status multiply_dense(pumice_context *ctx, double alpha, pumice_matrix a, bool adjoint, pumice_matrix x,
-                             double beta, pumice_matrix y) {
-    if (adjoint && is_complex_type(a.type)) // y^T = x^T (a^T)^H
-        return multiply_blocks(ctx, alpha, transpose(x), PLAIN, transpose(a), ADJOINT, beta, transpose(y));
-    return gemm(ctx, (double[2]){alpha}, adjoint ? transpose(a) : a, x, (double[2]){beta}, y);
 }
 
 // A narrow matrix is widened a panel of rows at a time.
@@ -127,11 +119,28 @@ static pumice_status add_callback(workbench *bench, const term *t, double weight
     return update(bench, (sweep){.y = y, .other = returned, .of_other = fixed(weight), .keep = fixed(keep)});
 }
 
+static pumice_status run_sweep(workbench *bench, const sweep_job *job) {
+    pumice_context *ctx = bench->ctx;
+    const sweep *s = &job->s;
+    TRY(kernels_for(ctx, s->y.type)->sweep(bench, job));
+    if (s->dot == NO_DOT || !bench->spread.reduce)
+        return PUMICE_OK;
+    SCRATCH(memory, ctx);
+    double *sums;
+    size_t bytes = s->y.columns * sizeof *sums;
+    TRY(TAKE_ON_HOST(&memory, sums, s->y.columns));
+    TRY(move_bytes(ctx, s->sums, sums, bytes));
+    TRY(reduce_on_host(bench, sums, s->y.columns, PUMICE_REDUCE_SUM));
+    TRY(move_bytes(ctx, sums, s->sums, bytes));
+    for (int64_t j = 0; j < s->y.columns; j++)
+        sums[j] = sqrt(sums[j]);
+    return s->roots ? move_bytes(ctx, sums, s->roots, bytes) : PUMICE_OK;
+}
+
 // The first sparse term is fused into the sweep; the others are added up before it.
 pumice_status apply(workbench *bench, const combination *m, bool adjoint, sweep s) {
     if (is_empty(s.y))
         return PUMICE_OK;
-    const operator_kernels *kernels = kernels_for(bench->ctx, m->type);
     sweep_job job = {s, .shift = m->shift};
     if (m->shift != 0)
         job.s.other = s.x;
@@ -150,12 +159,12 @@ pumice_status apply(workbench *bench, const combination *m, bool adjoint, sweep 
         pumice_matrix addend;
         TRY(reserve_block(bench, ADDEND, s.y, &addend));
         if (t->layout == PUMICE_CSR)
-            TRY(kernels->sweep(bench, &(sweep_job){{s.x, addend, .gain = fixed(1)}, t->stored[flips], weight}));
+            TRY(run_sweep(bench, &(sweep_job){{s.x, addend, .gain = fixed(1)}, t->stored[flips], weight}));
         else
             TRY((t->layout == PUMICE_DENSE ? add_dense : add_callback)(bench, t, weight, flips, s.x, keep, addend));
         job.addend = addend.data;
     }
-    return kernels->sweep(bench, &job);
+    return run_sweep(bench, &job);
 }
 
 pumice_status apply_or_gram(workbench *bench, const combination *m, bool gram, sweep s) {
@@ -166,11 +175,11 @@ pumice_status apply_or_gram(workbench *bench, const combination *m, bool gram, s
     TRY(reserve_block(bench, GRAM_END, s.y, &end));
     TRY(multiply_by(bench, m, false, s.x, middle));
     TRY(multiply_by(bench, m, true, middle, end));
-    return kernels_for(bench->ctx, m->type)->sweep(bench, &(sweep_job){s, .addend = end.data});
+    return run_sweep(bench, &(sweep_job){s, .addend = end.data});
 }
 
 pumice_status update(workbench *bench, sweep s) {
-    return s.y.columns == 0 ? PUMICE_OK : kernels_for(bench->ctx, s.y.type)->sweep(bench, &(sweep_job){s});
+    return s.y.columns == 0 ? PUMICE_OK : run_sweep(bench, &(sweep_job){s});
 }
 
 pumice_status multiply_by(workbench *bench, const combination *m, bool adjoint, pumice_matrix x, pumice_matrix y) {
@@ -199,7 +208,7 @@ pumice_status estimate_norm(workbench *bench, const combination *m, double *norm
     TRY(take_block(&memory, m->type, ctx->device, m->columns, POWER_VECTORS, &x));
     TRY(take_block(&memory, m->type, ctx->device, m->rows, POWER_VECTORS, &y));
     TRY(TAKE(&memory, norms, (POWER_STEPS + 1) * POWER_VECTORS));
-    TRY(kernels_for(ctx, m->type)->randomize(ctx, x, UNIFORM, 0, 0));
+    TRY(kernels_for(ctx, m->type)->randomize(bench, x, UNIFORM, 0, 0));
     for (int step = 0; step < POWER_STEPS; step++, swap_blocks(&x, &y)) {
         double *next = norms + (step + 1) * POWER_VECTORS;
         TRY(apply(bench, m, step % 2,

@@ -33,16 +33,16 @@ void free_rows(pumice_device device, sparse_rows *a) {
     *a = (sparse_rows){0};
 }
 
-static pumice_status move_rows(pumice_context *ctx, pumice_type type, sparse_rows from, sparse_rows to) {
+pumice_status move_rows(pumice_context *ctx, pumice_type type, sparse_rows from, sparse_rows to) {
     TRY(move_bytes(ctx, from.starts, to.starts, (from.rows + 1) * sizeof *from.starts));
     TRY(move_bytes(ctx, from.indices, to.indices, from.entries * sizeof *from.indices));
     return move_bytes(ctx, from.values, to.values, from.entries * value_bytes(type, from.format));
 }
 
-static pumice_status take_host_rows(scratch *memory, pumice_type type, sparse_rows *a) {
-    TRY(TAKE_ON_HOST(memory, a->starts, a->rows + 2));
-    TRY(TAKE_ON_HOST(memory, a->indices, a->entries));
-    return take_bytes(memory, PUMICE_CPU, a->entries * value_bytes(type, a->format), &a->values);
+pumice_status take_rows(scratch *memory, pumice_device device, pumice_type type, sparse_rows *a) {
+    TRY(take_bytes(memory, device, (a->rows + 2) * sizeof *a->starts, &a->starts));
+    TRY(take_bytes(memory, device, a->entries * sizeof *a->indices, &a->indices));
+    return take_bytes(memory, device, a->entries * value_bytes(type, a->format), &a->values);
 }
 
 // A counting sort by column, which leaves each new row in order. The sign is the top bit of a part in every format.
@@ -92,10 +92,10 @@ pumice_status adjoint_rows(pumice_context *ctx, pumice_type type, sparse_rows a,
     SCRATCH(memory, ctx);
     sparse_rows on_host = a, flipped = {a.columns, a.rows, a.entries, .format = a.format};
     if (ctx->device != PUMICE_CPU) {
-        TRY(take_host_rows(&memory, type, &on_host));
+        TRY(take_rows(&memory, PUMICE_CPU, type, &on_host));
         TRY(move_rows(ctx, type, a, on_host));
     }
-    TRY(take_host_rows(&memory, type, &flipped));
+    TRY(take_rows(&memory, PUMICE_CPU, type, &flipped));
     conjugate_and_transpose(type, on_host, flipped);
     add_duplicates(type, &flipped);
     sparse_rows made = flipped;

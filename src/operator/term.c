@@ -127,13 +127,13 @@ static pumice_status examine(pumice_context *ctx, const char *name, term *t) {
     if (t->rows == 0 || t->columns == 0 || (t->rows != t->columns && t->layout != PUMICE_CALLBACK))
         return PUMICE_OK;
     SCRATCH(memory, ctx);
-    WORKBENCH(bench, ctx);
+    WORKBENCH(bench, ctx, t->spread);
     pumice_matrix u, v, y;
     TRY(take_block(&memory, t->type, t->device, t->columns, TEST_VECTORS, &u));
     TRY(take_block(&memory, t->type, t->device, t->columns, TEST_VECTORS, &v));
     TRY(take_block(&memory, t->type, t->device, t->rows, TEST_VECTORS, &y));
-    TRY(kernels_for(ctx, t->type)->randomize(ctx, u, UNIFORM, 0, 0));
-    TRY(kernels_for(ctx, t->type)->randomize(ctx, v, UNIFORM, 0, TEST_VECTORS));
+    TRY(kernels_for(ctx, t->type)->randomize(&bench, u, UNIFORM, 0, 0));
+    TRY(kernels_for(ctx, t->type)->randomize(&bench, v, UNIFORM, 0, TEST_VECTORS));
     combination m = single_term(t, 1 / t->scale);
     bool flips = made_side(t) != t->stored, is_hermitian = t->rows == t->columns;
     double uav[TEST_VECTORS], vau[TEST_VECTORS], squares[TEST_VECTORS], sum = 0;
@@ -148,7 +148,8 @@ static pumice_status examine(pumice_context *ctx, const char *name, term *t) {
         sum += squares[j];
     if (!isfinite(sum))
         return fail(ctx, PUMICE_NOT_FINITE, "a product with %s gave NaN or infinity", name);
-    double row_length = t->layout == PUMICE_CSR ? (double)made_side(t)->entries / (double)t->rows : (double)t->rows;
+    double row_length =
+        t->layout == PUMICE_CSR ? (double)made_side(t)->entries / (double)t->rows : (double)whole_order(t);
     double tolerance = fmax(epsilon_of(t->type) * (32 + 2 * sqrt(row_length)), 1e-12) * sqrt(sum);
     for (int j = 0; j < TEST_VECTORS; j++)
         is_hermitian = is_hermitian && fabs(uav[j] - vau[j]) <= tolerance;
@@ -198,7 +199,8 @@ static pumice_status narrow(pumice_context *ctx, pumice_storage storage, term *t
 pumice_status import_term(pumice_context *ctx, const char *name, const pumice_term *given,
                           pumice_operator_options options, term *t) {
     pumice_layout layout = given->layout == PUMICE_CSC ? PUMICE_CSR : given->layout;
-    *t = (term){layout, given->values.type, ctx->device, given->rows, given->columns, .scale = 1};
+    *t = (term){layout,         given->values.type,       ctx->device, given->rows,
+                given->columns, .spread = options.spread, .scale = 1};
     bool narrows = pumice_type_size(formats[options.storage].format) < pumice_type_size(pumice_real_type(t->type));
     if (layout == PUMICE_CALLBACK) {
         t->callback = *given;

@@ -12,7 +12,7 @@ typedef struct {
     pumice_matrix x;
     distribution kind;
     uint64_t key;
-    int64_t first;
+    int64_t first, first_row;
     int runs; // in a row
 } random_job;
 
@@ -20,7 +20,7 @@ typedef struct {
 TEAM_INLINE void randomize_run(const random_job *p, int64_t item) {
     int64_t row = item / p->runs, first = item % p->runs * RANDOM_RUN;
     scalar *x = (scalar *)p->x.data + row * p->x.row_stride;
-    uint64_t of_row = random_bits(p->key, row), signs = 0;
+    uint64_t of_row = random_bits(p->key, p->first_row + row), signs = 0;
     for (int64_t j = first; j < MIN(first + RANDOM_RUN, p->x.columns); j++) {
         uint64_t column = p->first + j;
         if (p->kind == SIGNS) {
@@ -33,9 +33,10 @@ TEAM_INLINE void randomize_run(const random_job *p, int64_t item) {
     }
 }
 
-static pumice_status randomize(pumice_context *ctx, pumice_matrix x, distribution kind, uint64_t seed, int64_t first) {
-    random_job job = {x, kind, random_bits(seed, kind), first, (int)divide_up(x.columns, RANDOM_RUN)};
-    return for_each(ctx, x.rows * job.runs, 4 * x.columns, randomize_run, job);
+static pumice_status randomize(workbench *bench, pumice_matrix x, distribution kind, uint64_t seed, int64_t first) {
+    random_job job = {
+        x, kind, random_bits(seed, kind), first, bench->spread.first_row, (int)divide_up(x.columns, RANDOM_RUN)};
+    return for_each(bench->ctx, x.rows * job.runs, 4 * x.columns, randomize_run, job);
 }
 
 typedef struct {
@@ -65,11 +66,13 @@ TEAM_INLINE void remove_components(const projection_job *p, int64_t item) {
     *y = rest;
 }
 
-static pumice_status orthogonalize(pumice_context *ctx, pumice_matrix basis, const double *norms, pumice_matrix y) {
+static pumice_status orthogonalize(workbench *bench, pumice_matrix basis, const double *norms, pumice_matrix y) {
+    pumice_context *ctx = bench->ctx;
     SCRATCH(memory, ctx);
     projection_job job = {basis, y, norms};
     TRY(TAKE(&memory, job.components, basis.batch * y.columns));
     TRY(for_each(ctx, basis.batch * y.columns, y.rows, find_component, job));
+    TRY(reduce_block(bench, block_at(job.components, y.type, y.location, basis.batch, y.columns), PUMICE_REDUCE_SUM));
     return for_each(ctx, y.rows * y.columns, basis.batch, remove_components, job);
 }
 
@@ -79,7 +82,8 @@ typedef struct {
     pumice_matrix x;
     real gain, *largest; // squared, in each run of rows of each column
     scalar *turns;
-    int64_t *anchors; // the row that becomes real
+    double *peaks, *anchors; // of each column: the largest square, and minus the row that becomes real
+    int64_t first_row;
 } phase_job;
 
 TEAM_INLINE scalar *entry_of(const phase_job *p, int64_t row, int64_t column) {
@@ -94,34 +98,56 @@ TEAM_INLINE void find_largest(const phase_job *p, int64_t item) {
     p->largest[item] = largest;
 }
 
-TEAM_INLINE void find_turn(const phase_job *p, int64_t column) {
-    real least = 0;
+TEAM_INLINE void find_peak(const phase_job *p, int64_t column) {
+    real peak = 0;
     for (int64_t run = 0; run * PHASE_RUN < p->x.rows; run++)
-        least = real_max(least, p->largest[run * p->x.columns + column]);
-    least *= (1 - real_sqrt(EPSILON)) * (1 - real_sqrt(EPSILON));
+        peak = real_max(peak, p->largest[run * p->x.columns + column]);
+    p->peaks[column] = peak;
+}
+
+TEAM_INLINE void find_anchor(const phase_job *p, int64_t column) {
+    real least = (real)p->peaks[column] * ((1 - real_sqrt(EPSILON)) * (1 - real_sqrt(EPSILON)));
     int64_t row = 0;
-    while (row + PHASE_RUN < p->x.rows && p->largest[row / PHASE_RUN * p->x.columns + column] < least)
+    while (row < p->x.rows && p->largest[row / PHASE_RUN * p->x.columns + column] < least)
         row += PHASE_RUN;
-    while (row + 1 < p->x.rows && abs_squared(*entry_of(p, row, column)) < least)
+    while (row < p->x.rows && abs_squared(*entry_of(p, row, column)) < least)
         row++;
-    scalar anchor = *entry_of(p, row, column);
-    p->turns[column] = scale(conjugate(anchor), p->gain / real_sqrt(abs_squared(anchor))), p->anchors[column] = row;
+    p->anchors[column] = row < p->x.rows ? -(double)(p->first_row + row) : -INFINITY;
+}
+
+// Zero if another process has the anchor.
+TEAM_INLINE void find_turn(const phase_job *p, int64_t column) {
+    double row = -p->anchors[column] - (double)p->first_row;
+    p->turns[column] = constant(0);
+    if (row >= 0 && row < (double)p->x.rows) {
+        scalar anchor = *entry_of(p, (int64_t)row, column);
+        p->turns[column] = scale(conjugate(anchor), p->gain / real_sqrt(abs_squared(anchor)));
+    }
 }
 
 TEAM_INLINE void turn_entry(const phase_job *p, int64_t item) {
     int64_t row = item / p->x.columns, column = item % p->x.columns;
     scalar turned = multiply(*entry_of(p, row, column), p->turns[column]);
-    *entry_of(p, row, column) = row == p->anchors[column] ? from_real(real_part(turned)) : turned;
+    bool is_anchor = (double)(p->first_row + row) == -p->anchors[column];
+    *entry_of(p, row, column) = is_anchor ? from_real(real_part(turned)) : turned;
 }
 
-static pumice_status fix_phases(pumice_context *ctx, pumice_matrix x, double gain) {
+static pumice_status fix_phases(workbench *bench, pumice_matrix x, double gain) {
+    pumice_context *ctx = bench->ctx;
     SCRATCH(memory, ctx);
     phase_job job = {x, (real)gain};
     int64_t runs = divide_up(x.rows, PHASE_RUN);
+    job.first_row = bench->spread.first_row;
     TRY(TAKE(&memory, job.largest, runs * x.columns));
     TRY(TAKE(&memory, job.turns, x.columns));
+    TRY(TAKE(&memory, job.peaks, x.columns));
     TRY(TAKE(&memory, job.anchors, x.columns));
     TRY(for_each(ctx, runs * x.columns, PHASE_RUN, find_largest, job));
-    TRY(for_each(ctx, x.columns, runs + PHASE_RUN, find_turn, job));
+    TRY(for_each(ctx, x.columns, runs, find_peak, job));
+    TRY(reduce_block(bench, block_at(job.peaks, PUMICE_FLOAT64, x.location, 1, x.columns), PUMICE_REDUCE_MAX));
+    TRY(for_each(ctx, x.columns, runs + PHASE_RUN, find_anchor, job));
+    TRY(reduce_block(bench, block_at(job.anchors, PUMICE_FLOAT64, x.location, 1, x.columns), PUMICE_REDUCE_MAX));
+    TRY(for_each(ctx, x.columns, 1, find_turn, job));
+    TRY(reduce_block(bench, block_at(job.turns, x.type, x.location, 1, x.columns), PUMICE_REDUCE_SUM));
     return for_each(ctx, x.rows * x.columns, 8, turn_entry, job);
 }

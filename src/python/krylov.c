@@ -17,8 +17,8 @@ static PyObject *incomplete_factors(PyObject *Py_UNUSED(module), PyObject *argum
     pumice_operator *op;
     int is_cholesky;
     pumice_ilu_options options;
-    if (!PyArg_ParseTuple(arguments, "O&KO&pdip", to_context, &ctx, &stream, to_operator, &op, &is_cholesky,
-                          &options.fill, &options.sweeps, &options.never_shift))
+    if (!PyArg_ParseTuple(arguments, "O&KO&pdipp", to_context, &ctx, &stream, to_operator, &op, &is_cholesky,
+                          &options.fill, &options.sweeps, &options.never_shift, &options.never_permute))
         return NULL;
     pumice_factor factors[2];
     double shift;

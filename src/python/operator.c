@@ -1,6 +1,8 @@
 // The bindings of operators.
 #include "operator.h"
 
+#include <string.h>
+
 #define OPERATOR_NAME "pumice.operator"
 #define BLOCK_NAME "pumice.block"
 
@@ -100,6 +102,30 @@ int to_term(PyObject *tuple, pumice_term *term) {
     return !PyErr_Occurred();
 }
 
+int call_on_numbers(PyObject *function, double *x, int64_t count, PyObject *more) {
+    Py_ssize_t bytes = count * (Py_ssize_t)sizeof *x;
+    PyObject *given = PyBytes_FromStringAndSize((char *)x, bytes);
+    PyObject *result = given ? PyObject_CallFunctionObjArgs(function, given, more, NULL) : NULL;
+    bool is_sound = result && PyBytes_Size(result) == bytes;
+    if (is_sound)
+        memcpy(x, PyBytes_AsString(result), bytes);
+    Py_XDECREF(given);
+    Py_XDECREF(result);
+    return !is_sound;
+}
+
+static int reduce(void *function, double *values, int64_t count, pumice_reduction how) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    int failed = call_on_numbers(function, values, count, how == PUMICE_REDUCE_MAX ? Py_True : Py_False);
+    PyGILState_Release(state);
+    return failed;
+}
+
+static int to_spread(PyObject *tuple, pumice_spread *spread) {
+    *spread = (pumice_spread){.reduce = tuple == Py_None ? NULL : reduce};
+    return tuple == Py_None || PyArg_ParseTuple(tuple, "LLO", &spread->rows, &spread->first_row, &spread->user);
+}
+
 static void destroy_operator(PyObject *capsule) {
     pumice_operator_destroy(PyCapsule_GetPointer(capsule, OPERATOR_NAME));
 }
@@ -109,8 +135,8 @@ static PyObject *create_operator(PyObject *Py_UNUSED(module), PyObject *argument
     unsigned long long stream;
     pumice_term a, b;
     pumice_operator_options options;
-    if (!PyArg_ParseTuple(arguments, "O&KO&O&ip", to_context, &ctx, &stream, to_term, &a, to_term, &b, &options.storage,
-                          &options.may_borrow))
+    if (!PyArg_ParseTuple(arguments, "O&KO&O&ipO&", to_context, &ctx, &stream, to_term, &a, to_term, &b,
+                          &options.storage, &options.may_borrow, to_spread, &options.spread))
         return NULL;
     pumice_operator *op;
     PyThreadState *thread = begin_call(ctx, stream);

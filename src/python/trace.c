@@ -20,14 +20,21 @@ typedef struct {
 
 static int call_function(void *function, double *x, int64_t count) {
     PyGILState_STATE state = PyGILState_Ensure();
-    Py_ssize_t bytes = count * (Py_ssize_t)sizeof *x;
-    PyObject *result = PyObject_CallFunction(function, "N", PyBytes_FromStringAndSize((char *)x, bytes));
-    bool is_sound = result && PyBytes_Size(result) == bytes;
-    if (is_sound)
-        memcpy(x, PyBytes_AsString(result), bytes);
-    Py_XDECREF(result);
+    int failed = call_on_numbers(function, x, count, NULL);
     PyGILState_Release(state);
-    return !is_sound;
+    return failed;
+}
+
+static int call_delegate(void *function, const void *plan, size_t plan_bytes, int64_t first, int count, void *answers,
+                         size_t answer_bytes) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *task =
+        Py_BuildValue("NLi", PyBytes_FromStringAndSize(plan, (Py_ssize_t)plan_bytes), (long long)first, count);
+    memset(answers, 0, count * answer_bytes);
+    int failed = !task || call_on_numbers(function, answers, (int64_t)(count * answer_bytes / sizeof(double)), task);
+    Py_XDECREF(task);
+    PyGILState_Release(state);
+    return failed;
 }
 
 static int to_numbers(PyObject *bytes, const double **numbers, Py_ssize_t *count) {
@@ -50,10 +57,11 @@ static int to_sum(PyObject *tuple, pumice_sum *s) {
 static int to_options(PyObject *tuple, request *r) {
     pumice_sum_options *o = &r->options;
     PyObject *replicas;
-    if (!PyArg_ParseTuple(tuple, "idddKLLLLppO!", &o->method, &o->rtol, &o->atol, &o->confidence, &o->seed, &o->samples,
-                          &o->depth, &o->max_samples, &o->max_depth, &o->never_deflate, &o->reorthogonalize,
-                          &PyList_Type, &replicas))
+    if (!PyArg_ParseTuple(tuple, "idddKLLLLppO!Oi", &o->method, &o->rtol, &o->atol, &o->confidence, &o->seed,
+                          &o->samples, &o->depth, &o->max_samples, &o->max_depth, &o->never_deflate,
+                          &o->reorthogonalize, &PyList_Type, &replicas, &o->delegate.user, &o->delegate.most_blocks))
         return 0;
+    o->delegate.run = o->delegate.user == Py_None ? NULL : call_delegate;
     if (PyList_Size(replicas) > MAX_REPLICAS) {
         PyErr_Format(PyExc_ValueError, "an operator can have at most %d replicas", MAX_REPLICAS);
         return 0;
@@ -93,6 +101,26 @@ static PyObject *spectral_sum(PyObject *Py_UNUSED(module), PyObject *arguments) 
     }
     PyMem_Free(estimates);
     return list;
+}
+
+static PyObject *sample_block(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    request r = {0};
+    PyObject *plan;
+    long long block;
+    Py_ssize_t answer_bytes;
+    if (!PyArg_ParseTuple(arguments, "O&KO&O&SLn", to_context, &r.ctx, &r.stream, to_operator, &r.op, to_sum, &r.sum,
+                          &plan, &block, &answer_bytes))
+        return NULL;
+    PyObject *answer = PyBytes_FromStringAndSize(NULL, answer_bytes);
+    if (!answer)
+        return NULL;
+    char *given = PyBytes_AsString(plan), *wanted = PyBytes_AsString(answer);
+    size_t plan_bytes = PyBytes_Size(plan);
+    PyThreadState *thread = begin_call(r.ctx, r.stream);
+    if (!end_call(r.ctx, thread,
+                  pumice_sample_block(r.ctx, r.op, &r.sum, given, plan_bytes, block, wanted, answer_bytes)))
+        Py_CLEAR(answer);
+    return answer;
 }
 
 static void destroy_interpolant(PyObject *capsule) {
@@ -136,6 +164,7 @@ static PyObject *interpolant_at(PyObject *Py_UNUSED(module), PyObject *arguments
 
 PyMethodDef trace_functions[] = {
     {"spectral_sum", spectral_sum, METH_VARARGS},
+    {"sample_block", sample_block, METH_VARARGS},
     {"interpolate", interpolate, METH_VARARGS},
     {"interpolant_at", interpolant_at, METH_VARARGS},
     {NULL},

@@ -110,8 +110,25 @@ TEAM_INLINE unsigned classify(key k, key low, key high, unsigned *counts) {
     return low < k && k < high;
 }
 
-// A block takes tiles from all over the row. The keys between the splitters gather in shared memory; in a sorted row
-// they come all together, and go out as they come once that is full.
+// A warp writes its marked keys straight out, side by side.
+TEAM_INLINE void write_marked(const selection_run &p, key_source s, const scalar *mine, unsigned marks, key *out) {
+    int lane = threadIdx.x % WARP_WIDTH, count = __popc(marks);
+    for (int distance = 1; distance < WARP_WIDTH; distance *= 2)
+        count += __shfl_xor_sync(WHOLE_WARP, count, distance);
+    unsigned long long *between = &p.states[blockIdx.y].found.between;
+    int64_t place = __shfl_sync(WHOLE_WARP, lane == 0 ? atomicAdd(between, (unsigned long long)count) : 0, 0);
+    UNROLLED_BY_4
+    for (int i = 0; i < KEYS_IN_FLIGHT; i++) {
+        unsigned marked = __ballot_sync(WHOLE_WARP, marks >> i & 1);
+        int64_t own = place + __popc(marked & ((1u << lane) - 1));
+        if (marks >> i & 1 && own < p.job.capacity)
+            out[own] = key_of(mine[i * PASS_THREADS * s.stride], s.magnitude);
+        place += __popc(marked);
+    }
+}
+
+// A block takes tiles from all over the row. The keys between the splitters gather in shared memory, and go out as they
+// come once that is full. In a sorted row they come all together, and pass it by.
 static __global__ __launch_bounds__(PASS_THREADS) void split_row(const __grid_constant__ selection_run p) {
     __shared__ unsigned totals[4];
     __shared__ unsigned long long reserved;
@@ -138,6 +155,10 @@ static __global__ __launch_bounds__(PASS_THREADS) void split_row(const __grid_co
         } else {
             for (int i = 0; i < KEYS_IN_FLIGHT && first + threadIdx.x + i * PASS_THREADS < s.count; i++)
                 marks |= classify(key_of(mine[i * PASS_THREADS * s.stride], s.magnitude), low, high, counts) << i;
+        }
+        if (__any_sync(WHOLE_WARP, __popc(marks) > KEYS_IN_FLIGHT / 2)) {
+            write_marked(p, s, mine, marks, out);
+            continue;
         }
         if (!marks)
             continue;

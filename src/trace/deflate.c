@@ -95,18 +95,17 @@ pumice_status plan_deflation(const sum_job *job, const station *s, int64_t outpu
 // conditioned.
 pumice_status find_basis(const sum_job *job, station *s, deflation plan, scratch *memory) {
     pumice_context *ctx = s->ctx;
-    WORKBENCH(bench, ctx);
     pumice_matrix spare;
-    TRY(take_block(memory, s->m.type, ctx->device, job->n, plan.rank, &s->basis));
-    TRY(take_block(memory, s->m.type, ctx->device, job->n, plan.rank, &spare));
-    TRY(kernels_for(ctx, s->m.type)->randomize(ctx, s->basis, UNIFORM, job->options.seed, 0));
+    TRY(take_block(memory, s->m.type, ctx->device, s->m.columns, plan.rank, &s->basis));
+    TRY(take_block(memory, s->m.type, ctx->device, s->m.columns, plan.rank, &spare));
+    TRY(kernels_for(ctx, s->m.type)->randomize(&s->bench, s->basis, UNIFORM, job->options.seed, 0));
     double centre = (plan.cut + plan.far_end) / 2, reach = fabs(plan.extreme - centre);
     double radius = fmax(fabs(plan.cut - centre), 1e-6 * reach);
     double degree = floor(chebyshev_degree(s->m.type, reach / radius));
     degree = fmax(1, fmin(degree, ceil((double)plan.depth / LEAST_ROUNDS)));
     for (int round = 0; round < LEAST_ROUNDS || (round < MOST_ROUNDS && round * degree < (double)plan.depth); round++) {
-        TRY(chebyshev_filter(&bench, &s->m, job->sum.gram, (int64_t)degree, centre, radius, &s->basis, &spare));
-        TRY(orthonormalize(&bench, NULL, &s->basis, &spare));
+        TRY(chebyshev_filter(&s->bench, &s->m, job->sum.gram, (int64_t)degree, centre, radius, &s->basis, &spare));
+        TRY(orthonormalize(&s->bench, NULL, &s->basis, &spare));
         TRY(poll_progress(ctx, 0));
     }
     return PUMICE_OK;

@@ -42,9 +42,10 @@ static pumice_status weighted_trace(workbench *bench, const sum_job *job, const 
     pumice_context *ctx = bench->ctx;
     SCRATCH(memory, ctx);
     pumice_matrix scaled, y;
+    v = own_rows(bench, v, job->op->a.columns), x.rows = v.rows;
     double *f, largest = 0, shift = job->shifts[output], repeats = job->sum.weight_d ? 2 : 1;
     TRY(TAKE_ON_HOST(&memory, f, job->n));
-    TRY(take_block(&memory, v.type, ctx->device, job->n, job->n, &scaled));
+    TRY(take_block(&memory, v.type, ctx->device, v.rows, job->n, &scaled));
     *sum = (bounded){0};
     for (int64_t i = 0; i < job->n; i++) {
         double lambda = eigenvalue_at(job, m->gauss.nodes[i], shift), exponent = -repeats * job->power;
@@ -61,9 +62,9 @@ static pumice_status weighted_trace(workbench *bench, const sum_job *job, const 
     if (job->sum.weight_d) {
         TRY(take_block(&memory, v.type, ctx->device, job->n, job->n, &y));
         TRY(apply_weight(bench, job->sum.weight_d, scaled, x));
-        TRY(multiply_dense(ctx, 1, v, true, x, 0, y));
+        TRY(inner_products(bench, v, x, y));
         TRY(multiply_dense(ctx, 1, scaled, false, y, 0, x));
-        swap_blocks(&x, &y);
+        swap_blocks(&x, &y), x.rows = v.rows;
     }
     TRY(apply_weight(bench, job->sum.weight_c, y, x));
     TRY(column_dots(bench, v, x, f));
@@ -74,7 +75,7 @@ static pumice_status weighted_trace(workbench *bench, const sum_job *job, const 
 
 static pumice_status sum_over_spectrum(pumice_context *ctx, const sum_job *job, bounded *sums) {
     SCRATCH(memory, ctx);
-    WORKBENCH(bench, ctx);
+    WORKBENCH(bench, ctx, job->op->a.spread);
     combination matrix = combine_terms(job->op, 1, job->t, true);
     bool is_scalar = is_multiple_of_identity(job);
     measure m = {.gauss.count = is_scalar ? job->n > 0 : (int)job->n, .is_exact = true};

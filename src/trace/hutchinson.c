@@ -85,7 +85,7 @@ static pumice_status run_chain(chain *c) {
     const operator_kernels *kernels = kernels_for(s->ctx, s->m.type);
     int64_t p = (int64_t)(-exponent_of_sum(job) / (job->sum.gram ? 2 : 1)), solves = job->sum.weight_d ? 2 * p : p;
     int64_t k = (solves + 1) / 2, width = c->x.columns;
-    TRY(kernels->randomize(s->ctx, c->x, SIGNS, job->options.seed, s->block.first));
+    TRY(kernels->randomize(c->bench, c->x, SIGNS, job->options.seed, s->block.first));
     for (int64_t j = 0; j < width; j++)
         c->backward_errors[j] = 0;
     for (int64_t done = 1; done <= solves; done++) {
@@ -100,7 +100,7 @@ static pumice_status run_chain(chain *c) {
     }
     if (job->sum.weight_c)
         TRY(weigh(c, job->sum.weight_c));
-    TRY(kernels->randomize(s->ctx, c->y, SIGNS, job->options.seed, s->block.first));
+    TRY(kernels->randomize(c->bench, c->y, SIGNS, job->options.seed, s->block.first));
     TRY(column_dots(c->bench, c->y, c->x, c->squares));
 
     double n = (double)job->n,
@@ -125,12 +125,11 @@ pumice_status sample_by_cg(const sum_job *job, station *s) {
     pumice_context *ctx = s->ctx;
     probe_block *b = &s->block;
     SCRATCH(memory, ctx);
-    WORKBENCH(bench, ctx);
     int64_t width = (int64_t)round_up(b->count, PROBE_MULTIPLE);
     int64_t most = job->options.depth ? job->options.depth : job->options.max_depth;
-    chain c = {job, s, &bench, .cg = {&s->m, job->sum.gram, .max_iterations = most}};
-    TRY(take_block(&memory, s->m.type, ctx->device, job->n, width, &c.x));
-    TRY(take_block(&memory, s->m.type, ctx->device, job->n, width, &c.y));
+    chain c = {job, s, &s->bench, .cg = {&s->m, job->sum.gram, .max_iterations = most}};
+    TRY(take_block(&memory, s->m.type, ctx->device, s->m.columns, width, &c.x));
+    TRY(take_block(&memory, s->m.type, ctx->device, s->m.columns, width, &c.y));
     double **by_column[] = {&c.targets, &c.squares, &c.backward_errors, &c.halfway, &c.powered, &c.cg.residuals};
     for (int k = 0; k < LENGTH(by_column); k++)
         TRY(TAKE_ON_HOST(&memory, *by_column[k], width));

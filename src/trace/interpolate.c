@@ -179,7 +179,7 @@ static pumice_status find_mean_of_b(pumice_context *ctx, pumice_interpolant *g, 
         pumice_operator b_alone = {op->b, {.is_hermitian = true, .is_scalar = true}};
         sum_job job = g->job;
         pumice_estimate estimate;
-        job.op = &b_alone, job.options.replica_count = 0;
+        job.op = &b_alone, job.options.replica_count = 0, job.options.delegate.run = NULL;
         TRY(run_sum(ctx, job, &(double){0}, 1, &estimate));
         g->mean_of_b = mean_from(g, estimate.value), *converged &= estimate.converged;
     }

@@ -1,11 +1,8 @@
-// Lanczos quadrature on a block of probes, each with its own recurrence; Golub-Kahan for a Gram matrix.
-//
-// The vectors stay unnormalised, and their norms stay on the device as factors of the next sweep. A step is two sweeps,
-// and the host looks at the coefficients only when it considers stopping.
+// Lanczos quadrature on a block of probes: their rules, and the choice of depth.
 #include <math.h>
 
 #include "backend/for_each.h"
-#include "trace/sampling.h"
+#include "trace/recurrence.h"
 
 #define FIRST_DEPTH 8
 // Below this many roundings of ‖M‖, a residual is a breakdown: the probe lies in an invariant subspace.
@@ -13,84 +10,6 @@
 // Rules cost depth², so from this depth on a few probes decide whether the others are worth a look.
 #define SCREENING_DEPTH 48
 #define SCREENING_PROBES 2
-#define STEPS_BETWEEN_POLLS 16
-
-// For each vector of each probe.
-enum { NORM, SQUARE, DOT, SCALARS };
-
-typedef struct {
-    const sum_job *job;
-    station *s;
-    workbench *bench;
-    pumice_matrix current, previous;
-    pumice_matrix kept; // every vector of the current's length, if they are reorthogonalised
-    double *kept_norms, *on_device, *on_host;
-    int64_t vectors; // made so far
-} recurrence;
-
-static double *scalars(const recurrence *r, double *base, int64_t vector, int which) {
-    return base + (vector * SCALARS + which) * r->current.columns;
-}
-
-static sweep with_norms(const recurrence *r, sweep s) {
-    s.dot = DOT_WITH_ITSELF;
-    s.sums = scalars(r, r->on_device, r->vectors, SQUARE), s.roots = scalars(r, r->on_device, r->vectors, NORM);
-    return s;
-}
-
-// Takes y as the next vector. Of Golub-Kahan's vectors, those on the probes' side are the ones to keep orthogonal.
-static pumice_status accept_vector(recurrence *r, pumice_matrix y, bool has_norms) {
-    pumice_context *ctx = r->s->ctx;
-    bool is_kept = r->kept.data && (!r->job->sum.gram || r->vectors % 2 == 0);
-    for (int pass = 0; is_kept && r->kept.batch > 0 && pass < 2; pass++)
-        TRY(kernels_for(ctx, y.type)->orthogonalize(ctx, r->kept, r->kept_norms, y));
-    if (is_kept || !has_norms)
-        TRY(update(r->bench, with_norms(r, (sweep){.y = y, .keep = fixed(1), .discards = true})));
-    if (is_kept) {
-        pumice_matrix norms =
-            block_at(scalars(r, r->on_device, r->vectors, NORM), PUMICE_FLOAT64, ctx->device, 1, y.columns);
-        pumice_matrix place = norms;
-        place.data = r->kept_norms + r->kept.batch * y.columns;
-        TRY(copy_matrix(ctx, norms, place));
-        TRY(copy_matrix(ctx, y, pumice_members(r->kept, r->kept.batch++, 1)));
-    }
-    r->vectors++;
-    return PUMICE_OK;
-}
-
-// With v = x / ‖x‖: y = M v - β v_previous, then y -= (v^H y) v. Golub-Kahan alternates M and M^H, and stops at y.
-static pumice_status next_vector(recurrence *r) {
-    int64_t j = r->vectors - 1;
-    double *norm = scalars(r, r->on_device, j, NORM), *dot = scalars(r, r->on_device, j, DOT);
-    sweep product = {r->current, r->previous, .gain = ratio(1, NULL, norm)};
-    if (j > 0)
-        product.keep = ratio(-1, norm, scalars(r, r->on_device, j - 1, NORM));
-    factor along = ratio(-1, dot, scalars(r, r->on_device, j, SQUARE));
-    if (r->job->sum.gram) {
-        TRY(apply(r->bench, &r->s->m, j % 2, with_norms(r, product)));
-    } else {
-        product.other = r->current, product.dot = DOT_WITH_OTHER, product.sums = dot;
-        TRY(apply(r->bench, &r->s->m, false, product));
-        TRY(update(r->bench,
-                   with_norms(r, (sweep){.y = r->previous, .other = r->current, .of_other = along, .keep = fixed(1)})));
-    }
-    swap_blocks(&r->current, &r->previous);
-    return accept_vector(r, r->current, true);
-}
-
-static pumice_status start(recurrence *r) {
-    const station *s = r->s;
-    pumice_matrix x = r->current;
-    if (s->block.is_basis) {
-        TRY(clear_bytes(s->ctx, x.data, member_bytes(x)));
-        TRY(copy_matrix(s->ctx, block_of(s->basis, 0, s->block.first, x.rows, s->block.count),
-                        block_of(x, 0, 0, x.rows, s->block.count)));
-    } else {
-        TRY(kernels_for(s->ctx, x.type)->randomize(s->ctx, x, SIGNS, r->job->options.seed, s->block.first));
-        TRY(project_out(s->ctx, s->basis, s->basis, x));
-    }
-    return accept_vector(r, x, false);
-}
 
 // The Lanczos matrix of one probe, up to its breakdown; for Golub-Kahan, B^T B. False if it is not finite.
 static bool read_matrix(const recurrence *r, int64_t probe, int64_t depth, measure *m) {
@@ -140,6 +59,7 @@ static void find_gauss_rule(int64_t probe, int thread, void *argument) {
     a->statuses[probe] = !read_matrix(a->r, probe, b->depth, m)                ? PUMICE_NOT_FINITE
                          : !gauss_rule(m->t, &m->gauss, array_of(b, probe, 8)) ? PUMICE_NO_CONVERGENCE
                                                                                : PUMICE_OK;
+    b->first_steps[probe] = (first_step){m->t.diagonal[0], m->t.beside[0]};
     if (b->masses[probe] <= m->epsilon) // the probe lay in the deflated subspace
         m->gauss.count = 0, m->is_exact = true;
     find_extremes(m);
@@ -189,43 +109,19 @@ static pumice_status assess(const recurrence *r, int64_t count, double *excess) 
     return truncation_excess(r->job, s, count, excess);
 }
 
-static pumice_status deepen(recurrence *r) {
-    probe_block *b = &r->s->block;
-    pumice_context *ctx = r->s->ctx;
-    while (r->vectors <= (r->job->sum.gram ? 2 : 1) * b->depth) {
-        TRY(next_vector(r));
-        if (r->vectors % STEPS_BETWEEN_POLLS == 0)
-            TRY(poll_progress(ctx, 0));
-    }
-    release_workspace(ctx, PUMICE_CPU, b->rules);
-    TRY(acquire_workspace(ctx, PUMICE_CPU, b->count * MEASURE_ARRAYS * (b->depth + 1) * sizeof(double), &b->rules));
-    return move_bytes(ctx, r->on_device, r->on_host, r->vectors * SCALARS * r->current.columns * sizeof(double));
-}
-
 pumice_status sample_by_lanczos(const sum_job *job, station *s) {
     pumice_context *ctx = s->ctx;
     probe_block *b = &s->block;
     SCRATCH(memory, ctx);
-    WORKBENCH(bench, ctx);
-    recurrence r = {job, s, &bench};
-    int64_t width = (int64_t)round_up(b->count, PROBE_MULTIPLE);
+    recurrence r;
     int64_t most = job->options.depth ? job->options.depth : job->options.max_depth;
     most = job->options.reorthogonalize ? MIN(most, job->n) : most;
-    int64_t scalar_count = (2 * most + 1) * SCALARS * width;
-    TRY(take_block(&memory, s->m.type, ctx->device, job->n, width, &r.current));
-    TRY(take_block(&memory, s->m.type, ctx->device, s->m.rows, width, &r.previous));
-    TRY(TAKE(&memory, r.on_device, scalar_count));
-    TRY(TAKE_ON_HOST(&memory, r.on_host, scalar_count));
-    if (job->options.reorthogonalize) {
-        r.kept = r.current, r.kept.batch = most + 1;
-        TRY(take_bytes(&memory, ctx->device, total_bytes(r.kept), &r.kept.data));
-        TRY(TAKE(&memory, r.kept_norms, (most + 1) * width));
-        r.kept.batch = 0;
-    }
-    TRY(start(&r));
+    TRY(start_recurrence(&memory, job, s, most, &r));
     for (b->depth = job->options.depth ? most : MIN(MAX(b->depth, FIRST_DEPTH), most);;
          b->depth = MIN(b->depth + b->depth / 4 + 2, most)) {
-        TRY(deepen(&r));
+        TRY(deepen(&r, b->depth));
+        release_workspace(ctx, PUMICE_CPU, b->rules);
+        TRY(acquire_workspace(ctx, PUMICE_CPU, b->count * MEASURE_ARRAYS * (b->depth + 1) * sizeof(double), &b->rules));
         double excess = 0;
         if (b->depth < most && b->depth >= SCREENING_DEPTH && b->count > SCREENING_PROBES)
             TRY(assess(&r, SCREENING_PROBES, &excess));

@@ -11,6 +11,11 @@
 // A probe's rules cost this times depth², in the units of product_cost.
 #define RULE_COST 100
 
+// The mean and the deviation of the eigenvalues, as one probe weighs them.
+typedef struct {
+    double alpha, beta;
+} first_step;
+
 typedef struct {
     int64_t first, count; // of the probes, or of the columns of the deflated basis
     bool is_basis;
@@ -18,6 +23,7 @@ typedef struct {
     int64_t depth;            // the least to try; then the one reached
     double residual;          // the same for Hutchinson's relative residual
     double *masses;           // the squared norm of each probe
+    first_step *first_steps;  // SLQ: of each probe
     bounded *samples;         // by output, then by probe: z^H f(M) z / z^H z
     measure *measures;        // SLQ: of each probe
     void *rules;              // their memory
@@ -27,6 +33,7 @@ typedef struct {
 typedef struct {
     pumice_context *ctx;
     combination m;
+    workbench bench;
     pumice_matrix basis; // orthonormal; the probes are projected off it
     weight_bound weights;
     pthread_mutex_t *function_lock;
@@ -36,6 +43,26 @@ typedef struct {
 
 // The blocks of vectors have a multiple of this many columns, so that they are moved in whole packs.
 #define PROBE_MULTIPLE 4
+
+// Points the block's masses, first steps and samples into one array, and gives its length. Its first number is spare.
+int64_t lay_out_block(probe_block *b, double *numbers, int64_t width, int64_t outputs);
+// The station must be closed even if this fails.
+pumice_status open_station(const sum_job *job, pumice_operator *op, int64_t width, scratch *memory, station *s);
+void close_station(station *s);
+// For the station's block.
+pumice_status sample_block(const sum_job *job, pumice_sum_method method, station *s);
+
+// The blocks that follow the first, which has found the depth and the residual to begin with.
+typedef struct {
+    int64_t width, first_probe, most_samples, depth;
+    double residual;
+    const double *tolerances;
+} block_series;
+
+void aim_block(const block_series *series, int64_t number, probe_block *b);
+// Has the job's delegate fill in these blocks, in `memory`.
+pumice_status delegate_blocks(const sum_job *job, pumice_sum_method method, const station *first, block_series series,
+                              int64_t number, int count, scratch *memory, probe_block *blocks);
 
 pumice_status sample_by_lanczos(const sum_job *job, station *s);
 pumice_status sample_by_cg(const sum_job *job, station *s);

@@ -40,6 +40,9 @@ static pumice_status fill_options(pumice_context *ctx, const pumice_operator *op
         MIN(MIN(o->samples, o->max_samples), MIN(o->depth, o->max_depth)) < 0 ||
         MAX(o->depth, o->max_depth) > GREATEST_DEPTH || o->replica_count < 0)
         return fail(ctx, PUMICE_BAD_ARGUMENT, "the method is unknown, or a number of samples or steps is out of range");
+    if ((o->replica_count > 0) + (o->delegate.run != NULL) + (op->a.spread.reduce != NULL) > 1)
+        return fail(ctx, PUMICE_BAD_ARGUMENT, "replicas, a delegate and spread rows exclude one another");
+    o->delegate.most_blocks = MAX(o->delegate.most_blocks, 1);
     for (int k = 0; k < o->replica_count; k++) {
         const pumice_replica *r = &o->replicas[k];
         bool is_copy = r->ctx && r->op && r->ctx != ctx && r->op->a.device == r->ctx->device &&
@@ -73,14 +76,14 @@ static pumice_status check_weights(pumice_context *ctx, sum_job *job) {
     for (int k = 0; k < LENGTH(weights) && weights[k]; k++) {
         if (sum->kind != PUMICE_TRACEINV || job->options.method == PUMICE_METHOD_SLQ)
             return fail(ctx, PUMICE_BAD_ARGUMENT, "only traceinv takes weights, by the Hutchinson or the exact method");
-        TRY(check_companion(ctx, "a weight", weights[k], job->op->a.type, job->n));
+        TRY(check_companion(ctx, "a weight", weights[k], &job->op->a, false));
     }
     return PUMICE_OK;
 }
 
 pumice_status plan_sum(pumice_context *ctx, pumice_operator *op, const pumice_sum *sum,
                        const pumice_sum_options *options, sum_job *job) {
-    *job = (sum_job){*sum, options ? *options : (pumice_sum_options){0}, op, op->a.columns};
+    *job = (sum_job){*sum, options ? *options : (pumice_sum_options){0}, op, whole_order(&op->a)};
     TRY(check_coefficients(ctx, sum));
     TRY(fill_options(ctx, op, &job->options));
     TRY(check_weights(ctx, job));

@@ -5,15 +5,26 @@
 
 #include "core/compiler.h"
 
-// For data that is read once, and should not push other data out of L1.
-template <typename T> TEAM_INLINE T load_past_l1(const T *address) {
+// For data that passes once, and should be the first to leave the caches.
+template <typename T> TEAM_INLINE T load_in_passing(const T *address) {
 #ifdef __CUDA_ARCH__
     if constexpr (sizeof(T) == sizeof(int4)) {
-        int4 bits = __ldcg((const int4 *)address);
+        int4 bits = __ldcs((const int4 *)address);
         T value;
         memcpy(&value, &bits, sizeof value);
         return value;
     }
 #endif
     return *address;
+}
+
+template <typename T> TEAM_INLINE void store_in_passing(T *address, T value) {
+#ifdef __CUDA_ARCH__
+    if constexpr (sizeof(T) == sizeof(int4)) {
+        int4 bits;
+        memcpy(&bits, &value, sizeof bits);
+        return __stcs((int4 *)address, bits);
+    }
+#endif
+    *address = value;
 }

@@ -57,10 +57,10 @@ def _sparse_like(given: Any, like: Source, starts: Any, indices: Any, values: An
 
 
 def _factors(
-    A: Any, is_cholesky: bool, fill: float, sweeps: int, shift: bool, return_shift: bool, device: object
+    A: Any, is_cholesky: bool, fill: float, sweeps: int, shift: bool, permute: bool, return_shift: bool, device: object
 ) -> list[Any]:
     op = as_operator(A, device=device)
-    options = is_cholesky, _positive("fill", fill), _positive("sweeps", sweeps), not shift
+    options = is_cholesky, _positive("fill", fill), _positive("sweeps", sweeps), not shift, not permute
     used, parts = checked(_native.incomplete_factors, *op._target(), *options)
     arrays = [op._like.empty((length, 1), op.dtype if k % 3 == 2 else "int32") for k, (length, _) in enumerate(parts)]
     for array, (_, part) in zip(arrays, parts, strict=True):
@@ -71,20 +71,28 @@ def _factors(
 
 
 def parilut(
-    A: Any, *, fill: float = 2.0, sweeps: int = 5, shift: bool = True, return_shift: bool = False, device: object = None
+    A: Any,
+    *,
+    fill: float = 2.0,
+    sweeps: int = 5,
+    permute: bool = True,
+    shift: bool = True,
+    return_shift: bool = False,
+    device: object = None,
 ) -> tuple[Any, ...]:
     """Sparse L and U with A ≈ L U, and at most fill × nnz(A) entries besides L's unit diagonal.
 
-    After a breakdown the diagonal is shifted, unless shift=False; return_shift=True appends the relative shift.
+    After a breakdown large entries are permuted to the diagonal, so that L is triangular only up to the order of its
+    rows. If that is not enough the diagonal is shifted; return_shift=True appends the relative shift.
     """
-    return tuple(_factors(A, False, fill, sweeps, shift, return_shift, device))
+    return tuple(_factors(A, False, fill, sweeps, shift, permute, return_shift, device))
 
 
 def parict(
     A: Any, *, fill: float = 2.0, sweeps: int = 5, shift: bool = True, return_shift: bool = False, device: object = None
 ) -> Any:
     """Sparse L with A ≈ L Lᴴ, and at most `fill` times the entries of A's lower triangle. Otherwise like parilut."""
-    results = _factors(A, True, fill, sweeps, shift, return_shift, device)
+    results = _factors(A, True, fill, sweeps, shift, False, return_shift, device)
     return tuple(results) if return_shift else results[0]
 
 
@@ -103,7 +111,7 @@ def _preconditioner(M: Any, op: Operator, sweeps: int | str, like: Any = None) -
         M is None or isinstance(M, Operator) or Term(M, op.shape, op.dtype).layout in (DENSE, CALLBACK)
     )
     lower, upper = (None, None) if is_inverse else M if isinstance(M, tuple | list) else (M, None)
-    parts = [companion(part, op, like) for part in (lower, upper, M if is_inverse else None)]
+    parts = [companion(part, op, like, is_local=True) for part in (lower, upper, M if is_inverse else None)]
     count = -choice("sweeps", sweeps, ("auto", "exact")) if isinstance(sweeps, str) else _positive("sweeps", sweeps)
     return (*(part and part._handles[0] for part in parts), count), parts
 
@@ -185,8 +193,8 @@ def eigsh(
         None if B is None or callable(A) or callable(B) or isinstance(B, Operator) else Term(B).source.array,
         {"device": device, "shape": shape, "dtype": dtype},
     )
-    if not 0 <= operator.index(k) <= op.shape[0]:
-        raise ValueError(f"k must be from 0 to {op.shape[0]}, not {k}")
+    if not 0 <= operator.index(k) <= (n := op._spread[0] if op._spread else op.shape[0]):
+        raise ValueError(f"k must be from 0 to {n}, not {k}")
     like, metric = op._like, companion(B, op)
     real = {"complex64": "float32", "complex128": "float64"}.get(op.dtype, op.dtype)
     w, v = like.empty((k, 1), real), like.empty((op.shape[0], k), op.dtype)

@@ -45,7 +45,14 @@ Handle: TypeAlias = object
 Term: TypeAlias = tuple[Any, ...]  # layout, rows, columns, then three tensors, or a type, a location and two callables
 
 def create_operator(
-    context: Context, stream: int, a: Term, b: Term | None, storage: int, borrow: bool, /
+    context: Context,
+    stream: int,
+    a: Term,
+    b: Term | None,
+    storage: int,
+    borrow: bool,
+    spread: tuple[Any, ...] | None,
+    /,
 ) -> Handle: ...
 def describe_operator(op: Handle, /) -> tuple[bool, bool, complex, float, int]: ...
 def apply_operator(
@@ -56,6 +63,9 @@ def copy_block(context: Context, stream: int, source: Capsule, target: Capsule, 
 def spectral_sum(
     context: Context, stream: int, op: Handle, sum: tuple[Any, ...], options: tuple[Any, ...], t: bytes, /
 ) -> list[tuple[float, float, int, int, int, int, int]]: ...
+def sample_block(
+    context: Context, stream: int, op: Handle, sum: tuple[Any, ...], plan: bytes, block: int, answer_bytes: int, /
+) -> bytes: ...
 def interpolate(
     context: Context, stream: int, op: Handle, sum: tuple[Any, ...], options: tuple[Any, ...], t: bytes, kind: int, /
 ) -> tuple[Handle, int]: ...
@@ -64,7 +74,15 @@ def interpolant_at(context: Context, stream: int, interpolant: Handle, t: bytes,
 select: Routine
 
 def incomplete_factors(
-    context: Context, stream: int, op: Handle, is_cholesky: bool, fill: float, sweeps: int, never_shift: bool, /
+    context: Context,
+    stream: int,
+    op: Handle,
+    is_cholesky: bool,
+    fill: float,
+    sweeps: int,
+    never_shift: bool,
+    never_permute: bool,
+    /,
 ) -> tuple[float, list[tuple[int, Capsule]]]: ...
 def solve_iteratively(
     context: Context, stream: int, op: Handle, by_cg: bool, b: Capsule, x: Capsule, options: tuple[Any, ...], /

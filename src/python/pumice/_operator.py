@@ -1,12 +1,14 @@
 """Operators A + tB."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from . import _native
 from ._call import LinAlgError, Status
 from ._frameworks import source_of
 from ._runtime import CPU, context, cuda, parse_device
+from ._scale import publish, spread_over
 from ._terms import CALLBACK, Term, cast, device_name, type_name_of
 
 Storage = Literal["fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2"]
@@ -51,6 +53,10 @@ class Operator:
     needs `shape` and `dtype` unless it has them, and `adjoint` for products with the adjoint unless it is Hermitian.
     It gets arrays of the framework and device of `like`, if that is given.
     `storage` is the format in which the entries are kept.
+
+    With `comm`, an mpi4py communicator, the rows of the matrix and of its vectors are spread over the ranks in order.
+    A and B are then callables, and `shape` is square, with this rank's number of rows.
+    With `client`, a Dask client, the workers make their own copies of the operator and share the probes of its sums.
     """
 
     shape: tuple[int, int]
@@ -71,10 +77,13 @@ class Operator:
         adjoint: Callable[[Any], Any] | None = None,
         like: Any = None,
         device: object = None,
+        comm: Any = None,
+        client: Any = None,
         _is_temporary: bool = False,
     ) -> None:
         import numpy
 
+        like_given = like
         asked = _devices(device, CPU)[0]
         terms = [Term(A, shape, dtype, adjoint, asked, like)]
         if B is not None:
@@ -88,6 +97,7 @@ class Operator:
         a, b = [term.for_c(self.dtype) for term in terms] + [None] * (B is None)
         format_number = choice("storage", storage, _STORAGE)
         assert a is not None
+        self._comm, self._spread = comm, None if comm is None else spread_over(comm, self.shape[0])
         self._handles = [
             checked(
                 _native.create_operator,
@@ -97,6 +107,7 @@ class Operator:
                 b,
                 format_number,
                 _is_temporary,
+                self._spread,
             )
             for number in self._devices
         ]
@@ -105,6 +116,10 @@ class Operator:
             self._handles[0]
         )
         self.b_multiple = None if not is_multiple else multiple if multiple.imag else multiple.real
+        self._client, self._on_workers = client, None
+        if client is not None:
+            options = {"storage": storage, "shape": shape, "dtype": dtype, "adjoint": adjoint, "like": like_given}
+            self._on_workers = publish(client, partial(Operator, A, B, device=self.device, **options))
 
     @property
     def device(self) -> str:
@@ -163,11 +178,18 @@ def as_operator(op: Any, *, is_temporary: bool = True, **options: Any) -> Operat
     return op
 
 
-def companion(matrix: Any, op: Operator, like: Any = None) -> Operator | None:
-    """A second matrix of a call: square, in the type of `op` and on its device."""
+def companion(matrix: Any, op: Operator, like: Any = None, is_local: bool = False) -> Operator | None:
+    """A second matrix of a call: square, with the type and device of `op`, and unless it `is_local` its ranks too."""
     if matrix is None or isinstance(matrix, Operator):
         return matrix
     like = op._like.array if like is None else like
+    sharing = {} if is_local else {"comm": op._comm, "client": op._client}
     return Operator(
-        matrix, shape=(op.shape[1], op.shape[1]), dtype=op.dtype, like=like, device=op.device, _is_temporary=True
+        matrix,
+        shape=(op.shape[1], op.shape[1]),
+        dtype=op.dtype,
+        like=like,
+        device=op.device,
+        _is_temporary=True,
+        **sharing,
     )

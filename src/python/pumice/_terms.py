@@ -75,7 +75,8 @@ class Term:
         self.layout, self.source = CSR if matrix.format == "csr" else CSC, source_of(matrix.data[: matrix.nnz])
         module = self.source.module
         common = module.promote_types(matrix.indptr.dtype, matrix.indices.dtype)
-        self.indices = tuple(module.ascontiguousarray(x, common) for x in (matrix.indptr, matrix.indices[: matrix.nnz]))
+        needs = "CA" if module.__name__ == "numpy" else "C"  # unpickled arrays may be unaligned
+        self.indices = tuple(module.require(x, common, needs) for x in (matrix.indptr, matrix.indices[: matrix.nnz]))
 
     def _read_torch_sparse(self, matrix: Any) -> None:
         self._set_shape(matrix.shape)

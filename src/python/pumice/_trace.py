@@ -5,16 +5,18 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from . import _native
 from ._operator import ConvergenceWarning, Operator, Storage, as_operator, checked, choice, companion
+from ._scale import delegate_to
 
 # In the order of the C API.
 _SUMS = ("logdet", "trace", "traceinv", "schatten", "trexp", "trlinfrac", "eigencount", "density", "trace_function")
 _METHODS = ("auto", "slq", "hutchinson", "exact")
 _KINDS = ("auto", "ext", "eig", "spl", "mbf", "imbf", "rbf", "crf", "rpf")
-_OPERATOR_OPTIONS = ("device", "storage", "shape", "dtype", "adjoint", "like")
+_OPERATOR_OPTIONS = ("device", "storage", "shape", "dtype", "adjoint", "like", "client")
 
 
 class Estimate(NamedTuple):
@@ -45,7 +47,7 @@ class Options(TypedDict, total=False):
     depth: int | None
     max_samples: int | None  # 16384
     max_depth: int | None  # 4096
-    deflate: bool  # True
+    deflate: bool  # True; also allows control variates
     reorthogonalize: bool
     # For a bare matrix, as in Operator.
     device: object
@@ -54,6 +56,7 @@ class Options(TypedDict, total=False):
     dtype: Any
     like: Any
     adjoint: Callable[[Any], Any]
+    client: Any
 
 
 def _real_array(values: Any, name: str) -> Any:
@@ -77,11 +80,29 @@ def _sum_for_c(
     c: Sequence[float] = (),
     points: bytes = b"",
     f: Any = None,
-    weights: Sequence[Any] = (None, None),
 ) -> tuple[Any, ...]:
+    """All but the weights."""
     p = options.get("p", 2 if name == "schatten" else 1)
-    handles = [weight and weight._handles[0] for weight in weights]
-    return _SUMS.index(name), p, options.get("gram", False), (*c, 0, 0, 0, 0)[:4], points, f, *handles
+    return _SUMS.index(name), p, options.get("gram", False), (*c, 0, 0, 0, 0)[:4], points, f
+
+
+def _weighted(wanted: tuple[Any, ...], weights: Sequence[Operator | None]) -> tuple[Any, ...]:
+    return *wanted, *(weight and weight._handles[0] for weight in weights)
+
+
+def _sample_block(wanted: tuple[Any, ...], plan: bytes, block: int, size: int, *recipes: Any) -> bytes:
+    """On a worker."""
+    op, *weights = (recipe and recipe.operator for recipe in recipes)
+    assert op
+    return checked(_native.sample_block, *op._target(), _weighted(wanted, weights), plan, block, size)
+
+
+def _delegate(op: Operator, wanted: tuple[Any, ...], weights: Sequence[Operator | None]) -> tuple[Any, int]:
+    if op._client is None:
+        return None, 0
+    if any(weight and weight._client is not op._client for weight in weights):
+        raise ValueError("a weight that is an Operator needs the same client as the matrix")
+    return delegate_to(op._client, partial(_sample_block, wanted), *(x and x._on_workers for x in (op, *weights)))
 
 
 def _options_for_c(op: Operator, options: Any) -> tuple[Any, ...]:
@@ -105,8 +126,9 @@ def _estimate(
     op = _operator(op, options)
     weights = [companion(w, op) for w in weights]
     t, points = _real_array(options.get("t", 0.0), "t"), _real_array(0 if points is None else points, "points")
-    wanted = _sum_for_c(name, options, points=points.tobytes(), weights=weights, **more)
-    rows = checked(_native.spectral_sum, *op._target(), wanted, _options_for_c(op, options), t.tobytes())
+    wanted = _sum_for_c(name, options, points=points.tobytes(), **more)
+    settings = *_options_for_c(op, options), *_delegate(op, wanted, weights)
+    rows = checked(_native.spectral_sum, *op._target(), _weighted(wanted, weights), settings, t.tobytes())
     table = numpy.array(rows, float).reshape(-1, 7)
     value, error = (column.reshape(t.shape + points.shape).copy() for column in table.T[:2])
     converged: Any = table[:, 2].all()
@@ -193,8 +215,9 @@ def interpolate(
     if function not in (logdet, trace, traceinv, schatten):
         raise ValueError("only logdet, trace, traceinv and schatten can be interpolated")
     op = _operator(op, options, is_temporary=False)
-    settings, anchors = _options_for_c(op, options), _real_array(options.get("t", 0.0), "t").tobytes()
-    wanted = _sum_for_c(function.__name__, options)
+    wanted, anchors = _sum_for_c(function.__name__, options), _real_array(options.get("t", 0.0), "t").tobytes()
+    settings = *_options_for_c(op, options), *_delegate(op, wanted, (None, None))
+    wanted = _weighted(wanted, (None, None))
     handle, converged = checked(
         _native.interpolate, *op._target(), wanted, settings, anchors, choice("kind", kind, _KINDS)
     )
