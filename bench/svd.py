@@ -4,21 +4,23 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import pumice
 
 from .cusolver import gesvdp
 from .eigh import adjoint, identity_like
-from .harness import Case, Contender, Suite, in_units, square_input, widened
+from .harness import Case, Contender, Suite, gaussian, in_units, square_input, widened
+from .workspace import peak_bytes
 
 JACOBI_MAX_N = 32  # of gesvdjBatched, which PyTorch calls up to there
+GESVD_MAX_ENTRIES = 1 << 20  # beyond which it takes seconds
 
 
 def make_input(shape: str, type_name: str, device: str) -> Any:
     if "," not in shape:
         return square_input(shape, type_name, device)
-    m, n = map(int, shape.split(","))
-    return square_input(f"{n}x{-(-m // n)}", type_name, device).reshape(1, -1, n)[:, :m]
+    return gaussian(type_name, device, 1, *map(int, shape.split(",")))
 
 
 def triplet_error(a: Any, result: Any) -> float:
@@ -34,17 +36,32 @@ def value_error(a: Any, result: Any) -> float:
     return in_units((module.linalg.matrix_norm(wide) - module.linalg.matrix_norm(s[..., None]))[..., None, None], a)
 
 
+def workspace(a: Any) -> str:
+    u, s, vh = pumice.svd(a, False)
+    peak = peak_bytes("pumice_svd", a, u, s[..., None], vh)
+    return f"  workspace {peak / a.nbytes:.2f} m n" if len(a) == 1 else f"  workspace {peak / 2**20:.0f} MiB"
+
+
+def torch_svd(a: Any, driver: str) -> Any:
+    return partial(__import__("torch").linalg.svd, a, False, driver=driver)
+
+
 def make_case(has_vectors: bool, shape: str, type_name: str, device: str) -> Case:
     a = make_input(shape, type_name, device)
     error = partial(triplet_error if has_vectors else value_error, a)
     ours = Contender(partial(pumice.svd, a, False) if has_vectors else partial(pumice.svdvals, a), error)
     if device == "cpu":
+        threadpool_limits(pumice.get_threads(), "blas")
         return Case(ours, {"NumPy": Contender(partial(np.linalg.svd, a, False, has_vectors), error)})
-    if len(a) == 1:
-        return Case(ours, {"gesvdp": Contender(gesvdp(a, has_vectors), error)})
-    name, driver = ("gesvdjBatched", "gesvdj") if a.shape[-1] <= JACOBI_MAX_N else ("gesvda", "gesvda")
-    # These stop at tolerances of their own, so their times count whatever their errors.
-    return Case(ours, {name: Contender(partial(__import__("torch").linalg.svd, a, False, driver=driver), lambda _: 0)})
+    if len(a) > 1:
+        name, driver = ("gesvdjBatched", "gesvdj") if a.shape[-1] <= JACOBI_MAX_N else ("gesvda", "gesvda")
+        # These stop at tolerances of their own, so their times count whatever their errors.
+        peers = {name: Contender(torch_svd(a, driver), lambda _: 0)}
+    else:
+        peers = {"gesvdp": Contender(gesvdp(a, has_vectors), error)}
+        if has_vectors and a.numel() <= GESVD_MAX_ENTRIES:
+            peers["gesvd"] = Contender(torch_svd(a, "gesvd"), error)
+    return Case(ours, peers, partial(workspace, a) if has_vectors else str)
 
 
 SUITES = {

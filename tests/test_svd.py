@@ -14,7 +14,9 @@ from families import adjoint
 from hermitian import loss_of_orthogonality
 from support import is_slow, public_files, read_dense, shell, stride_forms
 
-LARGE = {"svd_small_max_rows": 0}
+LARGE = {"svd_small_max_rows": 0, "svd_cpu_lanes_max_n": 0, "svd_cpu_core_max_n": 0}
+SPREAD = LARGE | {"svd_gpu_spread_min_n": 0, "svd_gpu_spread_rounds": 100}
+TWO_STAGES = LARGE | {"svd_gpu_one_block_max_n": 0, "svd_gpu_spread_rounds": 0}
 # Each solver, made to take small matrices.
 SOLVERS = [
     pytest.param(("cpu", {"eig_cpu_lanes_min_batch": 0}), id="lanes"),
@@ -23,8 +25,9 @@ SOLVERS = [
     pytest.param(("cpu", LARGE), id="gesdd"),
     pytest.param(("cpu", LARGE | {"svd_cpu_divides": 0}), id="gesvd"),
     pytest.param(("cuda", {}), id="teams", marks=pytest.mark.gpu),
-    pytest.param(("cuda", LARGE), id="bidiagonal", marks=pytest.mark.gpu),
-    pytest.param(("cuda", LARGE | {"svd_gpu_one_block_max_n": 0}), id="by eigh", marks=pytest.mark.gpu),
+    pytest.param(("cuda", LARGE), id="one block", marks=pytest.mark.gpu),
+    pytest.param(("cuda", SPREAD | {"eigh_gpu_leaf": 3}), id="spread", marks=pytest.mark.gpu),
+    pytest.param(("cuda", TWO_STAGES | {"eigh_gpu_leaf": 1}), id="two stages", marks=pytest.mark.gpu),
 ]
 
 
@@ -72,7 +75,7 @@ def check_svd(a, u, s, vh):
     assert_within_bound(errors(a, u, s, vh), "residual and orthogonality")
 
 
-@pytest.mark.parametrize(("m", "n"), [(1, 1), (2, 2), (3, 3), (1, 4), (7, 4), (5, 9), (12, 12)])
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (2, 2), (3, 3), (1, 4), (7, 4), (7, 9), (12, 12)])
 def test_every_family(solver, dtype, m, n):
     a = mixture(m, n, dtype)[:: -3 if is_slow(solver) and m * n > 9 else 1]
     kept, full = a.copy(), m > 5 or n == 4
@@ -87,6 +90,23 @@ def test_every_family(solver, dtype, m, n):
 def test_every_family_by_default(device, dtype, m, n):
     a = mixture(m, n, dtype)[:: -1 - (n // 4 if is_slow(device) else 0)]
     check_svd(a, *pumice.svd(a, device=device))
+
+
+@pytest.mark.slow
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("tuning", "m", "n"),
+    [
+        (SPREAD | {"gpu_resident_blocks": 10}, 35, 35),
+        (SPREAD | {"gpu_resident_blocks": 9}, 70, 21),
+        (TWO_STAGES | {"eigh_gpu_leaf": 3}, 99, 99),
+        (TWO_STAGES | {"eigh_gpu_run_groups": 2}, 66, 75),
+    ],
+)
+def test_blocks_that_share_a_matrix(dtype, tuning, m, n):
+    a = mixture(m, n, dtype)[:: -15 if is_slow("cuda") else 1]
+    with pumice.tuning(**tuning):
+        check_svd(a, *pumice.svd(a, device="cuda"))
 
 
 @pytest.mark.parametrize("shape", [(2, 9, 5), (2, 5, 9)])
@@ -111,6 +131,24 @@ def test_tall_matrices_in_slabs(shape, blocks):
         check_svd(a, *pumice.svd(a, False, device="cuda"))
         with pytest.raises(RuntimeError, match="only the thin"):
             pumice.svd(a, device="cuda")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("compute", ["both", "vh"])
+def test_slabs_by_choice(compute):
+    a = gaussian((1203, 5), np.float32)
+    with pumice.tuning(svd_gpu_slab_rows=30):
+        _, s, vh = pumice.svd(a, False, compute=compute, device="cuda")
+        check_svd(a, pumice.svd(a, False, compute="u", device="cuda").U, s, vh)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_bidiagonal_matrices_of_awkward_entries(solver, dtype):
+    """Zeros on the diagonal, rounding errors and ties, wherever a sweep or a tear may meet them."""
+    rng, eps, n = np.random.default_rng(2), np.finfo(dtype).eps, 7
+    entries = rng.choice([0, 1, -1, 1 + eps, eps, eps**0.5, eps**2], (2, 12 if is_slow(solver) else 2000, n, 1))
+    a = (entries[0] * np.eye(n) + entries[1] * np.eye(n, k=1)).astype(dtype)
+    check_svd(a, *pumice.svd(a, device=solver))
 
 
 @pytest.mark.slow

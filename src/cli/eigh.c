@@ -13,8 +13,8 @@
 
 static pumice_matrix read_b(const arguments *given, array *a) {
     array b = read_square_input(given, 1);
-    if (b.view.rows != a->view.rows || (b.view.batch != a->view.batch && b.view.batch != 1))
-        errx(EXIT_BAD_INPUT, "%s: B must be of A's order, and one matrix or as many as A has", given->files[1]);
+    if (b.view.rows != a->view.rows)
+        errx(EXIT_BAD_INPUT, "%s: B must be of A's order", given->files[1]);
     if (!option_text(given, "cholesky"))
         require_hermitian(given->files[1], b.view, FOR_ANY_MATRIX);
     else if (!is_triangular(b.view, false))

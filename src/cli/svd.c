@@ -77,9 +77,8 @@ static int run_lstsq(const arguments *given) {
     array a = read_matrices(given), b = {0};
     if (given->file_count > 1) {
         b = read_array(given->files[1]);
-        if (b.view.rows != a.view.rows || (b.view.batch != a.view.batch && b.view.batch != 1))
-            errx(EXIT_BAD_INPUT, "%s: B must have A's %" PRId64 " rows, and be one matrix or as many as A has",
-                 given->files[1], a.view.rows);
+        if (b.view.rows != a.view.rows)
+            errx(EXIT_BAD_INPUT, "%s: B must have A's %" PRId64 " rows", given->files[1], a.view.rows);
         match_operands(&a, &b);
     }
     const char *path = output_path(given, "output", &a);

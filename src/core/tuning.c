@@ -131,18 +131,19 @@ static const struct {
     // Columns of a pencil that are reduced to standard form by one pair of products; more in a large matrix.
     [EIGH_PENCIL_MIN_STRIP] = {"eigh_pencil_min_strip", ALL(256)},
 
-    // Of Jacobi's method; an ordinary matrix takes under ten.
+    // Of Jacobi's method, and of the CPU's QL iteration for each row; an ordinary matrix takes under ten.
     [SVD_MAX_SWEEPS] = {"svd_max_sweeps", ALL(60)},
-    // Jacobi's method: up to this longer side, and these shorter ones.
+    // On the CPU: SIMD lanes, then one matrix to a core, up to as many entries as a square of these orders.
+    [SVD_CPU_LANES_MAX_N] = {"svd_cpu_lanes_max_n", ALL(96)},
+    [SVD_CPU_CORE_MAX_N] = {"svd_cpu_core_max_n", ALL(24)},
+    // On the GPU: Jacobi's method, up to this longer side and these shorter ones.
     [SVD_SMALL_MAX_ROWS] = {"svd_small_max_rows", ALL(128)},
-    [SVD_CPU_LANES_MAX_N] = {"svd_cpu_lanes_max_n", ALL(32)},
-    [SVD_CPU_CORE_MAX_N] = {"svd_cpu_core_max_n", ALL(8)},
-    [SVD_GPU_SMALL_MAX_N] = {"svd_gpu_small_max_n", {48, 44, 40, 32}},
+    [SVD_GPU_SMALL_MAX_N] = {"svd_gpu_small_max_n", {36, 28, 28, 22}},
     // Zero goes straight to LAPACK's QR iteration, which otherwise only backs up its divide and conquer.
     [SVD_CPU_DIVIDES] = {"svd_cpu_divides", ALL(1)},
-    // A block bidiagonalises a matrix up to this order times the square root of the batch, with so many threads.
-    [SVD_GPU_ONE_BLOCK_MAX_N] = {"svd_gpu_one_block_max_n", ALL(192)},
-    [SVD_GPU_THREADS_PER_ROW] = {"svd_gpu_threads_per_row", ALL(2)},
+    // A block bidiagonalises a matrix up to this order, with so many threads; two stages above.
+    [SVD_GPU_ONE_BLOCK_MAX_N] = {"svd_gpu_one_block_max_n", ALL(240)},
+    [SVD_GPU_THREADS_PER_ROW] = {"svd_gpu_threads_per_row", {2, 2, 2, 4}},
     // But from this order a matrix is spread over many blocks, if the batch then takes at most so many launches.
     [SVD_GPU_SPREAD_MIN_N] = {"svd_gpu_spread_min_n", ALL(96)},
     [SVD_GPU_SPREAD_ROUNDS] = {"svd_gpu_spread_rounds", ALL(2)},

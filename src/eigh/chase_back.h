@@ -28,6 +28,7 @@ INLINE int groups_of(int n, int station) { return (int)divide_up(n - BAND * stat
 INLINE size_t first_group(int n, int station) {
     return (size_t)station * groups_of(n, 0) - (size_t)(GROUP_TILES - 1) * station * (station - 1) / 2;
 }
+INLINE size_t all_groups(int n) { return first_group(n, stations_of(n)); }
 
 typedef struct {
     const scalar *reflectors;
@@ -35,7 +36,7 @@ typedef struct {
     int n;
 } grouping_arguments;
 
-// A block to a group; Y_k = tau_k (v_k - sum_(i < k) Y_i v_i^H v_k).
+// Members lie along z. A block to a group; Y_k = tau_k (v_k - sum_(i < k) Y_i v_i^H v_k).
 static __global__ void group_reflectors(const __grid_constant__ grouping_arguments p) {
     __shared__ scalar v[GROUP_ROWS][GROUP_SWEEPS + 1], gram[GROUP_SWEEPS][GROUP_SWEEPS];
     int group = (int)blockIdx.x, station = (int)blockIdx.y, row = (int)threadIdx.x;
@@ -46,7 +47,8 @@ static __global__ void group_reflectors(const __grid_constant__ grouping_argumen
     for (int k = 0; k < GROUP_SWEEPS; k++) {
         int sweep = group * GROUP_SWEEPS + k;
         bool is_stored = sweep > 0 && sweep < p.n - BAND * station && row >= k && row < k + BAND;
-        y[k] = is_stored ? p.reflectors[chase_offset(p.n, station, sweep) + row - k] : constant(0);
+        y[k] = is_stored ? p.reflectors[blockIdx.z * chase_entries(p.n) + chase_offset(p.n, station, sweep) + row - k]
+                         : constant(0);
         if (row < GROUP_ROWS)
             v[row][k] = y[k];
     }
@@ -58,7 +60,7 @@ static __global__ void group_reflectors(const __grid_constant__ grouping_argumen
     __syncthreads();
     if (row >= GROUP_ROWS)
         return;
-    reflector_group *to = p.groups + first_group(p.n, station) + group;
+    reflector_group *to = p.groups + blockIdx.z * all_groups(p.n) + first_group(p.n, station) + group;
     int number = row / GROUP_SWEEPS, within = row % GROUP_SWEEPS;
     UNROLLED
     for (int k = 0; k < GROUP_SWEEPS; k++) {
@@ -122,8 +124,9 @@ static __global__ void __launch_bounds__(BACK_WARPS *WARP_WIDTH, 3)
     if (vector >= p.x.rows)
         return;
     vector += lane / 4 * 2;
-    lane_of_x x = {(scalar *)p.x.data + vector, p.x.column_stride, lane % 4 * 2, vector < p.x.rows ? n : 0};
+    lane_of_x x = {entry_of(p.x, blockIdx.z, vector, 0), p.x.column_stride, lane % 4 * 2, vector < p.x.rows ? n : 0};
     int first = run * p.run_groups, last = MIN(first + p.run_groups, groups_of(n, station)) - 1;
+    const reflector_group *groups = p.groups + blockIdx.z * all_groups(n);
     tensor_tile window[WINDOW_TILES];
     two_scalars coming[2];
     UNROLLED
@@ -142,7 +145,7 @@ static __global__ void __launch_bounds__(BACK_WARPS *WARP_WIDTH, 3)
         UNROLLED
         for (int k = 0; k < PASS_STATIONS; k++)
             if (k == 0 || (station + k < stations_of(n) && group < groups_of(n, station + k)))
-                apply_group(window + k * (GROUP_TILES - 1), p.groups + first_group(n, station + k) + group, lane);
+                apply_group(window + k * (GROUP_TILES - 1), groups + first_group(n, station + k) + group, lane);
         x.store(top + group + WINDOW_TILES - 1, window[WINDOW_TILES - 1]);
     }
     UNROLLED
@@ -158,22 +161,9 @@ static pumice_status apply_antidiagonals(pumice_context *ctx, pumice_matrix x, c
         int first = MAX(0, -antidiagonal), end = first;
         while (antidiagonal + end < passes && end * run_groups < groups_of(n, (antidiagonal + end) * PASS_STATIONS))
             end++;
-        TRY(launch(ctx, apply_groups, dim3((unsigned)divide_up(x.rows, BACK_WARPS * WARP_VECTORS), end - first),
+        TRY(launch(ctx, apply_groups,
+                   dim3((unsigned)divide_up(x.rows, BACK_WARPS * WARP_VECTORS), end - first, (unsigned)x.batch),
                    BACK_WARPS * WARP_WIDTH, 0, back_arguments{x, groups, run_groups, first, antidiagonal}));
     }
     return PUMICE_OK;
-}
-
-// x has an even number of rows.
-static pumice_status apply_chase(pumice_context *ctx, const scalar *reflectors, pumice_matrix x) {
-    int n = (int)x.columns;
-    return with_workspace(ctx, first_group(n, stations_of(n)) * sizeof(reflector_group), [&](void *memory) {
-        for (int64_t member = 0; member < x.batch; member++) {
-            grouping_arguments p = {reflectors + member * chase_entries(n), (reflector_group *)memory, n};
-            TRY(launch(ctx, group_reflectors, dim3(groups_of(n, 0), stations_of(n)), GROUP_SWEEPS * GROUP_SWEEPS, 0,
-                       p));
-            TRY(apply_antidiagonals(ctx, pumice_members(x, member, 1), p.groups));
-        }
-        return PUMICE_OK;
-    });
 }

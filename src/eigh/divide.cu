@@ -10,41 +10,61 @@
 
 #include "backend/cuda/launch.h"
 #include "backend/gemm.h"
-#include "eig/work.h"
-#include "eigh/merge.h"
-#include "eigh/ql.h"
+#include "eigh/leaves.h"
+#include "eigh/on_card.h"
 
-#define LEAF_SEATS 4
 #define MAX_LEAF 64
 #define ITEM_THREADS 128
 // Teams are widened until a level has this many threads for each multiprocessor.
 #define ITEM_THREADS_PER_PROCESSOR 1024
 #define ROWS_PER_THREAD 8
+// From this depth the last level saves memory by taking its vectors in two parts.
+#define HALVING_LEVELS 6
 
-// Q and U are stored by rows, one gapless block after another.
+// Q and U are stored by rows, one gapless block after another. The levels take turns with two Qs.
 typedef struct {
     merge_arrays arrays;
-    void *u, *q[2]; // the last level reads q[0]
+    void *q[SIDES]; // which the last level reads
 } division_work;
+
+typedef struct {
+    void *u, *q[SIDES];
+} level_scratch;
 
 template <typename T> static T *take(arena *memory, size_t count) {
     return (T *)arena_take(memory, count, sizeof(T), 0);
 }
 
+// Of one entry for each padded row of the batch.
+static size_t column_bytes(const division *d) {
+    return d->columns > 0 ? (size_t)d->t.batch * d->padded * pumice_type_size(d->type) : 0;
+}
+
+size_t last_level_bytes(const division *d) { return round_up(column_bytes(d) * (d->padded / 2), ARENA_ALIGNMENT); }
+
 static division_work take_division_work(arena *memory, const division *d) {
-    size_t rows = (size_t)d->t.batch * d->padded, row_bytes = d->columns > 0 ? rows * pumice_type_size(d->type) : 0;
+    size_t rows = (size_t)d->t.batch * d->padded;
     division_work w = {{take<double>(memory, rows), take<vector_ends>(memory, rows), take<int>(memory, rows),
                         take<pole>(memory, rows), take<vector_ends>(memory, rows), take<double>(memory, rows),
-                        take<deflated_pair>(memory, rows), take<merged_row>(memory, rows),
+                        take<double>(memory, rows), take<deflated_pair>(memory, rows), take<merged_row>(memory, rows),
                         take<secular_root>(memory, rows), take<merged_column>(memory, rows),
                         take<int>(memory, rows / d->leaf)}};
-    w.q[0] = take<char>(memory, row_bytes * (d->padded / 2));
-    arena last_level = *memory; // its U takes the place of the other Q too
-    take<char>(&last_level, row_bytes * d->columns);
-    w.u = take<char>(memory, row_bytes * (d->padded / 2));
-    w.q[1] = take<char>(memory, row_bytes * (d->padded / 4));
-    memory->used = MAX(memory->used, last_level.used);
+    for (int side = sides_of(d) - 1; side >= RIGHT_SIDE; side--)
+        w.q[side] = take<char>(memory, last_level_bytes(d));
     return w;
+}
+
+static level_scratch take_level_scratch(arena *memory, const division *d) {
+    level_scratch s = {take<char>(memory, column_bytes(d) * (d->padded / 2))};
+    for (int side = 0; side < sides_of(d); side++)
+        s.q[side] = take<char>(memory, column_bytes(d) * (d->padded / 4));
+    return s;
+}
+
+static size_t level_scratch_bytes(const division *d) {
+    arena memory = {NULL, 0};
+    take_level_scratch(&memory, d);
+    return memory.used;
 }
 
 static division_work work_of(const division *d) {
@@ -68,76 +88,19 @@ size_t division_bytes(const division *d) {
     return memory.used;
 }
 
-TEAM_INLINE void store_entry(void *to, size_t index, double x, bool is_single) {
-    if (is_single)
-        ((float *)to)[index] = (float)x;
-    else
-        ((double *)to)[index] = x;
+// Of the last level's U.
+static int columns_at_once(const division *d) {
+    return d->levels >= HALVING_LEVELS && 2 * d->columns > d->padded ? (int)round_up(d->columns / 2, 4) : d->columns;
 }
 
-typedef struct {
-    division d;
-    merge_arrays arrays;
-    void *q;
-} leaf_arguments;
-
-typedef struct {
-    tridiagonal_row *rows;
-    rotation *log;
-    square z; // without vectors, only its first and last rows
-    int z_rows;
-} leaf_work;
-
-INLINE leaf_work take_leaf_work(arena *memory, team t, const division *d) {
-    int z_rows = d->columns > 0 ? d->leaf : 2, length = d->leaf | 1;
-    return {(tridiagonal_row *)take_for_team(memory, t, d->leaf, sizeof(tridiagonal_row)),
-            (rotation *)take_for_team(memory, t, d->leaf, sizeof(rotation)),
-            {(double *)take_for_team(memory, t, (size_t)z_rows * length, sizeof(double)), length * t.seats, t.seats},
-            z_rows};
-}
-
-// The leaf's rows, less the rank-one terms that tear it from its neighbours.
-TEAM_INLINE void load_leaf(team t, const division *d, leaf_work w, int64_t member, int first) {
-    double unit = power_of_two(WORKING_EXPONENT);
-    for (int i = t.rank; i < d->leaf; i += t.size) {
-        int row = first + i;
-        double above = coupling_above(d->t.beside, d->t.n, member, row);
-        double below = coupling_above(d->t.beside, d->t.n, member, row + 1);
-        double diagonal = row < d->t.n ? d->t.diagonal[member * d->t.n + row] : PADDING_VALUE;
-        diagonal -= (i == 0 ? fabs(above) : 0) + (i == d->leaf - 1 ? fabs(below) : 0);
-        w.rows[slot(t, i)] = {unit * diagonal, i == d->leaf - 1 ? 0 : unit * below};
-    }
-    for (int i = t.rank; i < w.z_rows; i += t.size)
-        for (int j = 0; j < d->leaf; j++)
-            *at(w.z, i, j) = j == (i == w.z_rows - 1 ? d->leaf - 1 : i);
-    team_sync(t);
-}
-
-static __global__ void __launch_bounds__(WARP_WIDTH) solve_leaves(const __grid_constant__ leaf_arguments p) {
-    team t = team_of_block(LEAF_SEATS);
-    arena memory = {dynamic_shared_memory(), 0};
-    leaf_work w = take_leaf_work(&memory, t, &p.d);
-    int64_t leaves = p.d.t.batch << p.d.levels, number = (int64_t)blockIdx.x * t.seats + t.seat;
-    int64_t member = MIN(number, leaves - 1) >> p.d.levels;
-    int size = p.d.leaf;
-    load_leaf(t, &p.d, w, member, (int)(number % (1 << p.d.levels)) * size);
-    bool converged = diagonalise(t, w.rows, w.log, size, w.z, w.z_rows, p.d.max_sweeps);
-    if (number >= leaves)
-        return;
-    if (!converged)
-        p.d.t.states[member].status = PUMICE_NO_CONVERGENCE;
-    for (int j = t.rank; j < size; j += t.size) {
-        int place = rank_of(t, w.rows, size, j);
-        p.arrays.values[number * size + place] = w.rows[slot(t, j)].diagonal * power_of_two(-WORKING_EXPONENT);
-        p.arrays.ends[number * size + place] = {*at(w.z, 0, j), *at(w.z, w.z_rows - 1, j)};
-        for (int i = 0; p.d.columns > 0 && i < size; i++)
-            store_entry(p.q, (number * size + i) * size + place, *at(w.z, i, j), p.d.type == PUMICE_FLOAT32);
-    }
+size_t division_scratch_bytes(const division *d) {
+    return MAX(level_scratch_bytes(d), column_bytes(d) * columns_at_once(d));
 }
 
 typedef struct {
     merge_level level;
-    const int *firsts; // or NULL for all the columns
+    wanted_vectors wanted; // by the last level
+    int skipped;           // of those, as done already
     void *u;
     unsigned columns, strips; // strips of rows in a merge
     bool is_single;
@@ -152,21 +115,25 @@ static __global__ void write_merged_vectors(const __grid_constant__ merged_vecto
     if (merge >= p.level.items / size)
         return;
     merge_arrays m = arrays_of_merge(&p.level, merge);
-    merged_column column = m.columns[MIN((int)j + (p.firsts ? p.firsts[merge] : 0), size - 1)];
-    double entries[ROWS_PER_THREAD];
+    bool descends = p.level.t.is_bidiagonal && size == p.level.padded;
+    int number = p.skipped + (int)j;
+    int place = descends ? p.level.t.n - 1 - number : number + (p.wanted.firsts ? p.wanted.firsts[merge] : 0);
+    merged_column column = m.columns[MAX(0, MIN(place, size - 1))];
+    double entries[ROWS_PER_THREAD], leading = p.wanted.is_left ? turn_to_left(&m, &column) : 0;
     UNROLLED
     for (int r = 0; r < ROWS_PER_THREAD; r++)
         entries[r] = merged_entry(m, MIN(first_row + r, size - 1), column);
+    entries[0] += first_row == 0 ? leading : 0;
     UNROLLED
     for (int r = 0; r < ROWS_PER_THREAD; r++)
         if (first_row + r < size)
-            store_entry(p.u, ((size_t)merge * size + first_row + r) * p.columns + j, entries[r], p.is_single);
+            store_entry(p.u, ((size_t)merge * size + first_row + r) * p.columns + j, place < 0 ? 0 : entries[r],
+                        p.is_single);
 }
 
 static merge_level level_of(const pumice_context *ctx, const division *d, int number) {
     merge_level level = {work_of(d).arrays,
-                         d->t.beside,
-                         d->t.n,
+                         d->t,
                          d->padded,
                          d->leaf << number,
                          WARP_WIDTH,
@@ -188,42 +155,78 @@ static pumice_status merge_values(pumice_context *ctx, const merge_level &level)
     return launch(ctx, order_pairs, blocks, ITEM_THREADS, 0, level);
 }
 
-static pumice_status merge_vectors(pumice_context *ctx, const division *d, const merge_level &level, const int *firsts,
-                                   int columns, void *halves, void *merged) {
-    merged_vectors vectors = {level,
-                              firsts,
-                              work_of(d).u,
-                              (unsigned)columns,
-                              (unsigned)divide_up(level.size, ROWS_PER_THREAD),
-                              d->type == PUMICE_FLOAT32};
-    int64_t half = level.size / 2, count = level.items / half;
-    TRY(launch(ctx, write_merged_vectors, divide_up(count / 2 * vectors.strips * columns, ITEM_THREADS), ITEM_THREADS,
-               0, vectors));
-    pumice_matrix q = pumice_row_major(halves, d->type, half, half, count);
-    pumice_matrix u = pumice_row_major(vectors.u, d->type, half, columns, count);
-    q.location = u.location = ctx->device;
-    pumice_matrix product = u;
-    product.data = merged;
-    return multiply_blocks(ctx, 1, q, PLAIN, u, PLAIN, 0, product);
+// `count` blocks of Q or U.
+static pumice_matrix blocks_of(const pumice_context *ctx, const division *d, void *data, int64_t rows, int64_t columns,
+                               int64_t count) {
+    pumice_matrix a = pumice_row_major(data, d->type, rows, columns, count);
+    a.location = ctx->device;
+    return a;
 }
 
-pumice_status conquer_values(pumice_context *ctx, const division *d, const double **values) {
-    division_work w = work_of(d);
+// The upper or the lower half of each member.
+static pumice_matrix half_of(pumice_matrix a, int number) {
+    return block_of(a, number * a.rows / 2, 0, a.rows / 2, a.columns);
+}
+
+// Member by member, merged = diag(halves) U.
+static pumice_status merge_vectors(pumice_context *ctx, const division *d, const merge_level &level,
+                                   wanted_vectors wanted, int skipped, void *halves, void *room, pumice_matrix merged) {
+    merged_vectors vectors = {level,
+                              wanted,
+                              skipped,
+                              room,
+                              (unsigned)merged.columns,
+                              (unsigned)divide_up(level.size, ROWS_PER_THREAD),
+                              d->type == PUMICE_FLOAT32};
+    TRY(launch(ctx, write_merged_vectors, divide_up(merged.batch * vectors.strips * merged.columns, ITEM_THREADS),
+               ITEM_THREADS, 0, vectors));
+    int half = level.size / 2;
+    if (merged.batch == 1 || merged.batch_stride == level.size * merged.row_stride) {
+        merged.rows = half;
+        merged.batch *= 2;
+        merged.batch_stride = half * merged.row_stride;
+        return multiply_blocks(ctx, 1, blocks_of(ctx, d, halves, half, half, merged.batch), PLAIN,
+                               blocks_of(ctx, d, room, half, merged.columns, merged.batch), PLAIN, 0, merged);
+    }
+    pumice_matrix q = blocks_of(ctx, d, halves, level.size, half, merged.batch);
+    pumice_matrix u = blocks_of(ctx, d, room, level.size, merged.columns, merged.batch);
+    TRY(multiply_blocks(ctx, 1, half_of(q, 0), PLAIN, half_of(u, 0), PLAIN, 0, half_of(merged, 0)));
+    return multiply_blocks(ctx, 1, half_of(q, 1), PLAIN, half_of(u, 1), PLAIN, 0, half_of(merged, 1));
+}
+
+static pumice_status conquer_levels(pumice_context *ctx, const division *d, division_work w, level_scratch scratch) {
+    void **q[2] = {w.q, scratch.q}, **leaves = q[(d->levels - 1) % 2];
     arena shared = {NULL, 0};
-    take_leaf_work(&shared, team{0, WARP_WIDTH / LEAF_SEATS, 0, LEAF_SEATS}, d);
-    TRY(launch(ctx, solve_leaves, divide_up(d->t.batch << d->levels, LEAF_SEATS), WARP_WIDTH, shared.used,
-               leaf_arguments{*d, w.arrays, w.q[(d->levels - 1) % 2]}));
+    take_leaf_work(&shared, team{0, WARP_WIDTH / LEAF_SEATS, 0, LEAF_SEATS}, d, sides_of(d));
+    TRY(launch(ctx, d->t.is_bidiagonal ? solve_leaves<SIDES> : solve_leaves<1>,
+               divide_up(d->t.batch << d->levels, LEAF_SEATS), WARP_WIDTH, shared.used,
+               leaf_launch{*d, w.arrays, {leaves[RIGHT_SIDE], leaves[LEFT_SIDE]}}));
     for (int number = 1; number <= d->levels; number++) {
         merge_level level = level_of(ctx, d, number);
         int from = (d->levels - number) % 2;
         TRY(merge_values(ctx, level));
-        if (d->columns > 0 && number < d->levels)
-            TRY(merge_vectors(ctx, d, level, NULL, level.size, w.q[from], w.q[1 - from]));
+        for (int side = 0; d->columns > 0 && number < d->levels && side < sides_of(d); side++)
+            TRY(merge_vectors(ctx, d, level, {NULL, side == LEFT_SIDE}, 0, q[from][side], scratch.u,
+                              blocks_of(ctx, d, q[1 - from][side], level.size, level.size, level.items / level.size)));
     }
-    *values = w.arrays.values;
     return PUMICE_OK;
 }
 
-pumice_status conquer_vectors(pumice_context *ctx, const division *d, const int *firsts, void *x) {
-    return merge_vectors(ctx, d, level_of(ctx, d, d->levels), firsts, d->columns, work_of(d).q[0], x);
+pumice_status conquer_values(pumice_context *ctx, const division *d, const double **values) {
+    *values = work_of(d).arrays.values;
+    return with_workspace(ctx, level_scratch_bytes(d), [&](void *base) {
+        arena memory = {(char *)base, 0};
+        return conquer_levels(ctx, d, work_of(d), take_level_scratch(&memory, d));
+    });
+}
+
+pumice_status conquer_vectors(pumice_context *ctx, const division *d, wanted_vectors wanted, pumice_matrix x) {
+    int step = columns_at_once(d);
+    void *halves = work_of(d).q[wanted.is_left ? LEFT_SIDE : RIGHT_SIDE];
+    return with_workspace(ctx, column_bytes(d) * step, [&](void *room) {
+        for (int done = 0; done < d->columns; done += step)
+            TRY(merge_vectors(ctx, d, level_of(ctx, d, d->levels), wanted, done, halves, room,
+                              transpose(block_of(x, done, 0, MIN(step, d->columns - done), x.columns))));
+        return PUMICE_OK;
+    });
 }

@@ -2,9 +2,10 @@
 // wanted vectors back. Each stage takes the whole batch, and the host only queues them.
 //
 // The vectors are kept conjugated in the rows of X, which is how divide and conquer leaves them.
-#include "eigh/chase_back.h"
+#include "eigh/chase.h"
 #include "eigh/ends_on_gpu.h"
 #include "eigh/one_stage.h"
+#include "eigh/phases.h"
 #include "eigh/to_band.h"
 
 #define VALUE_THREADS 256
@@ -24,7 +25,7 @@ typedef struct {
 } large_work;
 
 static bool reduces_in_two_stages(const pumice_context *ctx, int n) {
-    return n > PANEL_WIDTH + 1 && stations_of(n) <= most_stations(ctx) && n - PANEL_WIDTH <= most_panel_rows(ctx);
+    return n > PANEL_WIDTH + 1 && TYPED(can_chase)(ctx, n) && n - PANEL_WIDTH <= most_panel_rows(ctx);
 }
 
 static bool accepts(const pumice_context *ctx, int n) {
@@ -89,61 +90,6 @@ static __global__ void __launch_bounds__(VALUE_THREADS) store_values(const __gri
     }
 }
 
-#if IS_COMPLEX
-
-typedef struct {
-    pumice_matrix x;
-    const real *from; // laid out like x
-    scalar *phases;
-} phase_arguments;
-
-// The running products of the phases, by a warp for each matrix.
-static __global__ void __launch_bounds__(WARP_WIDTH) accumulate_phases(const __grid_constant__ phase_arguments p) {
-    int n = (int)p.x.columns, lane = (int)threadIdx.x;
-    scalar *phases = p.phases + (size_t)blockIdx.x * n, carried = constant(1);
-    for (int i = lane; i - lane < n; i += WARP_WIDTH) {
-        scalar product = i > 0 && i < n ? phases[i] : constant(1);
-        for (int distance = 1; distance < WARP_WIDTH; distance *= 2) {
-            scalar earlier = from_lane(product, MAX(lane - distance, 0));
-            product = lane >= distance ? multiply(product, earlier) : product;
-        }
-        product = polar_of(multiply(product, carried)).phase;
-        if (i < n)
-            phases[i] = product;
-        carried = from_lane(product, WARP_WIDTH - 1);
-    }
-}
-
-// A warp takes a column of x.
-static __global__ void restore_phases(const __grid_constant__ phase_arguments p) {
-    int64_t column = (int64_t)blockIdx.x * (blockDim.x / WARP_WIDTH) + threadIdx.x / WARP_WIDTH;
-    int64_t member = column / p.x.columns, start = entry_index(&p.x, member, 0, column % p.x.columns);
-    if (member >= p.x.batch)
-        return;
-    scalar phase = conjugate(p.phases[column]);
-    UNROLLED_BY_4
-    for (int i = (int)threadIdx.x % WARP_WIDTH; i < p.x.rows; i += WARP_WIDTH)
-        ((scalar *)p.x.data)[start + i] = scale(phase, p.from[start + i]);
-}
-
-static pumice_status tridiagonal_vectors(pumice_context *ctx, const large_work &w) {
-    return with_workspace(ctx, w.x.batch * w.x.batch_stride * sizeof(real), [&](void *real_x) {
-        phase_arguments p = {w.x, (const real *)real_x, w.sink.phases};
-        TRY(conquer_vectors(ctx, &w.divided, w.firsts, real_x));
-        TRY(launch(ctx, accumulate_phases, w.x.batch, WARP_WIDTH, 0, p));
-        return launch(ctx, restore_phases, divide_up(w.x.batch * w.x.columns, VALUE_THREADS / WARP_WIDTH),
-                      VALUE_THREADS, 0, p);
-    });
-}
-
-#else
-
-static pumice_status tridiagonal_vectors(pumice_context *ctx, const large_work &w) {
-    return conquer_vectors(ctx, &w.divided, w.firsts, w.x.data);
-}
-
-#endif
-
 static pumice_status load_job(pumice_context *ctx, const large_work &w, pumice_matrix to) {
     triangle_load load = {w.job->a, to, w.job->is_conjugated, false, false, false, WORKING_EXPONENT, w.sink.t.states};
     return load_on_gpu(ctx, &load);
@@ -153,7 +99,7 @@ static pumice_status reduce(pumice_context *ctx, const large_work &w) {
     if (w.has_two_stages) {
         TRY(load_job(ctx, w, w.q.v));
         TRY(reduce_to_band(ctx, w.q.v));
-        return chase_to_tridiagonal(ctx, w.q.v, w.sink, w.chased);
+        return TYPED(chase_band)(ctx, {w.q.v, w.sink, NULL, w.chased});
     }
     pumice_matrix a = columns_on_card(ctx, NULL, w.q.v.column_stride, w.job->n, w.x.batch);
     return with_workspace(ctx, total_bytes(a), [&](void *memory) {
@@ -169,13 +115,14 @@ static pumice_status solve_tridiagonal(pumice_context *ctx, large_work &w) {
         w.divided.memory = memory;
         TRY(conquer_values(ctx, &w.divided, &p.sorted));
         TRY(launch(ctx, store_values, w.x.batch, (int)MIN(round_up(w.job->n, WARP_WIDTH), VALUE_THREADS), 0, p));
-        return w.x.rows > 0 ? tridiagonal_vectors(ctx, w) : PUMICE_OK;
+        pumice_matrix x = block_of(w.x, 0, 0, w.x.rows, w.divided.padded);
+        return x.rows > 0 ? conquer_with_phases(ctx, &w.divided, {w.firsts}, w.sink.phases, x) : PUMICE_OK;
     });
 }
 
 static pumice_status transform_back(pumice_context *ctx, const large_work &w) {
     if (w.has_two_stages)
-        TRY(apply_chase(ctx, w.chased, w.x));
+        TRY(TYPED(apply_chase)(ctx, w.chased, w.x));
     TRY(apply_reflectors(ctx, w.q, w.x));
     vector_store store = {transpose(w.x), w.job->vectors, true, w.counts, NULL};
     return store_on_gpu(ctx, &store);
@@ -195,8 +142,9 @@ static pumice_status solve(pumice_context *ctx, const eigh_job *job) {
 static size_t bytes_per_member(const pumice_context *ctx, const eigh_job *job) {
     large_work w;
     size_t kept = take_large_work(ctx, job, 1, NULL, &w), x_bytes = w.x.batch_stride * sizeof(scalar);
-    size_t dividing = division_bytes(&w.divided) + (IS_COMPLEX ? x_bytes / 2 : 0);
+    size_t dividing = division_bytes(&w.divided) + division_scratch_bytes(&w.divided) + (IS_COMPLEX ? x_bytes / 2 : 0);
     size_t reducing = (job->n + 8) * w.q.v.column_stride * sizeof(scalar); // with its mail
+    dividing = MAX(dividing, w.has_two_stages && w.x.rows > 0 ? TYPED(chase_back_bytes)(job->n) : 0);
     return kept + MAX(MAX(reducing, dividing), reflector_bytes(ctx, SCALAR_TYPE, w.q.count, w.x.rows));
 }
 

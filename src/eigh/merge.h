@@ -3,12 +3,19 @@
 // The eigenvalues depend only on the first and last rows of the halves' eigenvectors, which are carried along in double
 // precision; so they are the same with and without vectors. Deflation needs no sequential pass: poles are put in
 // buckets as wide as the tolerance, and one reflector gathers a bucket's share of z in its first pole.
+//
+// A bidiagonal matrix is torn by taking out a row, which leaves the first half a null vector. The merge is then
+// M = diag(D1, D2) + e_0 z^T (Gu and Eisenstat), and M^T M is the same kind of problem, so the values are the squares
+// of the singular values. Rounding a square moves its root by a rounding error, and the tolerance applies to the roots.
 #pragma once
 
+#include "eigh/divide.h"
 #include "eigh/secular.h"
 
 // The diagonal of the padding rows, above any eigenvalue.
 #define PADDING_VALUE 0x1p24
+// Stands for the zero of a missing row, and sorts before any other.
+#define NULL_VALUE (-DBL_MIN)
 #define MAX_DEFLATION_THREADS 1024
 
 // An eigenvector's first and last entries.
@@ -43,6 +50,7 @@ typedef struct {
     pole *poles;
     vector_ends *pole_ends;
     double *pole_z; // its sign, and then its exact value
+    double *left_z; // of a bidiagonal matrix: that times the root of the pole
     deflated_pair *deflated;
     merged_row *rows;
     secular_root *roots;
@@ -52,8 +60,8 @@ typedef struct {
 
 typedef struct {
     merge_arrays all;
-    const double *beside;
-    int n, padded, size, seats;
+    tridiagonal_batch t;
+    int padded, size, seats;
     unsigned items; // padded rows in the batch
     double epsilon; // of the matrices' type
 } merge_level;
@@ -61,8 +69,9 @@ typedef struct {
 TEAM_INLINE merge_arrays arrays_of_merge(const merge_level *level, unsigned merge) {
     merge_arrays m = level->all;
     size_t base = (size_t)merge * level->size;
-    return {m.values + base,   m.ends + base, m.order + base, m.poles + base,   m.pole_ends + base,   m.pole_z + base,
-            m.deflated + base, m.rows + base, m.roots + base, m.columns + base, m.pole_counts + merge};
+    return {m.values + base,    m.ends + base,   m.order + base,   m.poles + base,
+            m.pole_ends + base, m.pole_z + base, m.left_z + base,  m.deflated + base,
+            m.rows + base,      m.roots + base,  m.columns + base, m.pole_counts + merge};
 }
 
 // T(row, row - 1), which is zero outside the matrix.
@@ -70,9 +79,20 @@ TEAM_INLINE double coupling_above(const double *beside, int n, int64_t member, i
     return row > 0 && row < n ? beside[member * n + row - 1] : 0;
 }
 
-TEAM_INLINE double coupling_of_merge(const merge_level *level, unsigned merge) {
+// The term rho z z^T, where z is the last row of the upper half's vectors and the first of the lower's, times these.
+typedef struct {
+    double rho, upper, lower;
+    bool has_null_vector;
+} joint;
+
+TEAM_INLINE joint joint_of_merge(const merge_level *level, unsigned merge) {
     unsigned middle = merge * level->size + level->size / 2;
-    return coupling_above(level->beside, level->n, middle / level->padded, (int)(middle % level->padded));
+    int64_t member = middle / level->padded;
+    int n = level->t.n, row = (int)(middle % level->padded);
+    double coupling = coupling_above(level->t.beside, n, member, row);
+    if (!level->t.is_bidiagonal)
+        return {fabs(coupling), 1, with_sign(1, coupling), false};
+    return {1, row < n ? level->t.diagonal[member * n + row - 1] : 0, coupling, row < n};
 }
 
 // How many of the ascending value(0) .. value(count - 1) come before x.
@@ -109,20 +129,27 @@ TEAM_INLINE int flags_before(bool is_set, int *total) {
 struct rank_one {
     merge_arrays m;
     int half;
-    double coupling, tolerance, buckets_per_unit;
+    joint term;
+    bool has_squares;
+    double tolerance, buckets_per_unit;
 
+    __device__ bool is_null(int row) const { return row == 0 && term.has_null_vector; }
+    __device__ double value(int row) const { return has_squares ? sqrt(fmax(m.values[row], 0.0)) : m.values[row]; }
     __device__ double z(int row) const {
-        return row < half ? m.ends[row].last : with_sign(m.ends[row].first, coupling);
+        double entry = row < half ? term.upper * m.ends[row].last : term.lower * m.ends[row].first;
+        return is_null(row) && fabs(entry) < tolerance / 16 ? tolerance / 16 : entry; // it cannot be deflated
     }
     __device__ vector_ends ends(int row) const {
         return {row < half ? m.ends[row].first : 0, row < half ? 0 : m.ends[row].last};
     }
-    __device__ bool matters(int row) const { return fabs(coupling * z(row)) > tolerance; }
-    __device__ double bucket(int row) const { return rint(m.values[row] * buckets_per_unit); }
+    __device__ bool matters(int row) const { return is_null(row) || fabs(term.rho * z(row)) > tolerance; }
+    __device__ double bucket(int row) const { return rint(value(row) * buckets_per_unit); }
 };
 
-// Sorts the rows into m.order, and returns the largest eigenvalue in modulus.
-TEAM_INLINE double sort_poles(team t, merge_arrays m, int half) {
+// Sorts the rows into m.order, and returns the largest value in modulus.
+TEAM_INLINE double sort_poles(team t, const rank_one &r) {
+    merge_arrays m = r.m;
+    int half = r.half;
     double largest = 0;
     for (int row = t.rank; row < 2 * half; row += t.size) {
         bool is_upper = row < half;
@@ -130,7 +157,7 @@ TEAM_INLINE double sort_poles(team t, merge_arrays m, int half) {
         double value = m.values[row];
         m.order[row - (is_upper ? 0 : half) + count_before([=](int k) { return others[k]; }, half, value, !is_upper)] =
             row;
-        largest = fmax(largest, value < PADDING_VALUE ? fabs(value) : 0);
+        largest = fmax(largest, r.value(row) < PADDING_VALUE ? fabs(r.value(row)) : 0);
     }
     team_sync(t);
     return team_max(t, largest);
@@ -159,7 +186,7 @@ TEAM_INLINE void gather_bucket(const rank_one &r, int place, int number) {
         sum = {sum.first + z * r.ends(row).first, sum.last + z * r.ends(row).last};
     }
     double unit = with_sign(reciprocal_sqrt(squared), r.z(leader)), lead = r.z(leader) * unit;
-    m.poles[number] = {m.values[leader], fabs(r.coupling) * squared};
+    m.poles[number] = {r.is_null(leader) ? 0 : m.values[leader], r.term.rho * squared};
     m.pole_ends[number] = sum = {sum.first * unit, sum.last * unit};
     m.pole_z[number] = unit;
     m.rows[leader] = {lead, number, true};
@@ -178,8 +205,10 @@ TEAM_INLINE void gather_bucket(const rank_one &r, int place, int number) {
 // A block to a merge.
 static __global__ void __launch_bounds__(MAX_DEFLATION_THREADS) deflate(const __grid_constant__ merge_level level) {
     team t = team_of_block(1);
-    rank_one r = {arrays_of_merge(&level, blockIdx.x), level.size / 2, coupling_of_merge(&level, blockIdx.x)};
-    r.tolerance = level.epsilon * fmax(fmax(sort_poles(t, r.m, r.half), fabs(r.coupling)), 1.0);
+    rank_one r = {arrays_of_merge(&level, blockIdx.x), level.size / 2, joint_of_merge(&level, blockIdx.x),
+                  level.t.is_bidiagonal};
+    double coupling = r.term.rho * fmax(fabs(r.term.upper), fabs(r.term.lower));
+    r.tolerance = level.epsilon * fmax(fmax(sort_poles(t, r), coupling), 1.0);
     r.buckets_per_unit = reciprocal(r.tolerance);
     int count = 0;
     for (int first = 0; first < level.size; first += t.size) {
@@ -218,7 +247,8 @@ TEAM_INLINE merge_item item_of_thread(const merge_level *level) {
 
 static __global__ void find_roots(const __grid_constant__ merge_level level) {
     merge_item w = item_of_thread(&level);
-    double total = 2.0625 * fabs(coupling_of_merge(&level, w.merge)); // ||z||² = 2
+    joint term = joint_of_merge(&level, w.merge);
+    double total = 1.03125 * term.rho * (term.upper * term.upper + term.lower * term.lower);
     secular_root root =
         solve_secular(w.t, w.m.poles, w.is_pole ? w.poles : 0, w.index, total, fmax(2 * EPSILON, level.epsilon / 16));
     if (w.is_pole && w.t.rank == 0)
@@ -228,8 +258,11 @@ static __global__ void find_roots(const __grid_constant__ merge_level level) {
 static __global__ void refit_weights(const __grid_constant__ merge_level level) {
     merge_item w = item_of_thread(&level);
     double weight = exact_weight(w.t, w.m.poles, w.m.roots, w.is_pole ? w.poles : 0, w.index);
-    if (w.is_pole && w.t.rank == 0)
-        w.m.pole_z[w.index] = with_sign(sqrt(weight), w.m.pole_z[w.index]);
+    if (!w.is_pole || w.t.rank > 0)
+        return;
+    double z = w.m.pole_z[w.index] = with_sign(sqrt(weight), w.m.pole_z[w.index]);
+    if (level.t.is_bidiagonal)
+        w.m.left_z[w.index] = z * sqrt(w.m.poles[w.index].value);
 }
 
 // Normalises the eigenvectors, finds their ends, and sorts the roots among the deflated eigenvalues.
@@ -268,4 +301,14 @@ TEAM_INLINE double merged_entry(merge_arrays m, int i, merged_column column) {
     double in_root = row.share * m.pole_z[number] * reciprocal(distance_to_pole(column.root, m.poles[number].value));
     double in_reflector = row.pole == column.pole ? -(row.share + row.leads_bucket) : 0;
     return column.factor * (column.row >= 0 ? in_reflector : row.pole >= 0 ? in_root : 0) + (i == column.row);
+}
+
+// The left vector is M v / sigma, whose first entry comes from z^T v = -1. The bucket of the null vector is reflected
+// on the right only. Turns `m` and `column` into what merged_entry() needs for the others, and returns that entry.
+TEAM_INLINE double turn_to_left(merge_arrays *m, merged_column *column) {
+    m->pole_z = m->left_z;
+    if (column->row < 0)
+        return -(column->factor *= reciprocal_sqrt(column->root.origin + column->root.offset));
+    column->factor = column->pole == 0 ? 0 : column->factor;
+    return 0;
 }

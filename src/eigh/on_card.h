@@ -18,11 +18,30 @@ TEAM_INLINE scalar *entry_of(const pumice_matrix &a, int64_t member, int i, int 
     return (scalar *)a.data + (member * a.batch_stride + i + j * a.column_stride);
 }
 
+// For a view in any layout.
+TEAM_INLINE scalar *strided_entry(const pumice_matrix &a, int64_t member, int i, int j) {
+    return (scalar *)a.data + entry_index(&a, member, i, j);
+}
+
 // A block's sum in two halves, with a barrier between them that the caller has anyway.
 TEAM_INLINE void share_warp_sum(real *of_warp, real x) {
     x = warp_sum(x);
     if (threadIdx.x % WARP_WIDTH == 0)
         of_warp[threadIdx.x / WARP_WIDTH] = x;
+}
+
+// Lane 4 k gets the warp's sum of parts[k]: each step hands over the half that a lane does not keep.
+TEAM_INLINE real sum_eight_over_warp(real *parts) {
+    UNROLLED
+    for (int half = 4; half > 0; half /= 2) {
+        bool keeps_upper = threadIdx.x & 4 * half;
+        UNROLLED
+        for (int k = 0; k < half; k++)
+            parts[k] = (keeps_upper ? parts[k + half] : parts[k]) +
+                       __shfl_xor_sync(WHOLE_WARP, keeps_upper ? parts[k] : parts[k + half], 4 * half);
+    }
+    parts[0] += __shfl_xor_sync(WHOLE_WARP, parts[0], 2);
+    return parts[0] + __shfl_xor_sync(WHOLE_WARP, parts[0], 1);
 }
 
 // Of WARPS numbers, with zeros for warps that the block lacks.

@@ -7,17 +7,19 @@
 #include "factor/blocked.h"
 #include "factor/triangular.h"
 
+#ifdef HAS_GPU
+#include "eigh/reflectors.h"
+#endif
+
 // B's largest entry is taken to this power of two, which leaves room below it for a badly scaled diagonal.
 #define HEADROOM(type) (pumice_real_type(type) == PUMICE_FLOAT32 ? 38 : 458)
 // Strips of C: more of them waste less work on the zeros of L, but in smaller products.
 #define MOST_STRIPS 8
-// A large C has room for the solver to keep whole blocks of reflectors in it.
-#define SPARE_COLUMNS 256
 
 typedef struct {
     const pencil_job *pencil;
     const eigh_ends *ends;
-    pumice_matrix squares[2], strip;
+    pumice_matrix squares[2];
     pencil_states states;
 } pencil_work;
 
@@ -39,15 +41,20 @@ static pumice_matrix take_columns(arena *memory, pumice_matrix like, int64_t col
     return a;
 }
 
+// C has room for the GPU's solver to keep whole blocks of reflectors in it.
+static int64_t spare_columns(const pumice_context *ctx, const eigh_job *job) {
+#ifdef HAS_GPU
+    if (ctx->device != PUMICE_CPU && job->n > tuned(ctx, EIGH_GPU_SMALL_MAX_N, job->a.type))
+        return reflector_columns(ctx, job->a.type, job->n);
+#endif
+    return (void)ctx, job->n;
+}
+
 static size_t take_pencil_work(const pumice_context *ctx, const eigh_job *job, int64_t batch, void *base,
                                pencil_work *w) {
     arena memory = {base, 0};
-    int64_t n = job->n, room = n > MOST_STRIPS * SPARE_COLUMNS ? (int64_t)round_up(n, SPARE_COLUMNS) : n;
-    int64_t width =
-        MAX(tuned(ctx, EIGH_PENCIL_MIN_STRIP, job->a.type), (int64_t)round_up(divide_up(n, MOST_STRIPS), 4));
     for (int k = 0; k < 2; k++)
-        w->squares[k] = take_columns(&memory, job->a, n, room, batch);
-    w->strip = take_columns(&memory, job->a, MIN(width, n), MIN(width, n), batch);
+        w->squares[k] = take_columns(&memory, job->a, job->n, spare_columns(ctx, job), batch);
     w->states.of_a = arena_take(&memory, batch, sizeof(member_state), 0);
     w->states.of_b = arena_take(&memory, batch, sizeof(member_state), 0);
     w->states.of_factor = arena_take(&memory, batch, sizeof(int32_t), 0);
@@ -56,9 +63,10 @@ static size_t take_pencil_work(const pumice_context *ctx, const eigh_job *job, i
     return memory.used;
 }
 
-// The vectors' own copy takes the place of the solver's workspace, which the small solvers do not have.
+// A strip, and later the vectors' own copy, take the place of the solver's workspace, which the small solvers do not
+// have.
 size_t pencil_bytes_per_member(const pumice_context *ctx, const eigh_job *job) {
-    return take_pencil_work(ctx, job, 1, NULL, &(pencil_work){0}) + member_bytes(job->vectors);
+    return take_pencil_work(ctx, job, 1, NULL, &(pencil_work){0}) + member_bytes(job->a);
 }
 
 // Leaves L in squares[0], and for the first kind L⁻¹ in squares[1]. A factor that is given is inverted for any kind, to
@@ -108,6 +116,17 @@ static pumice_status transform_by_factor(pumice_context *ctx, pumice_matrix l, p
     return PUMICE_OK;
 }
 
+static pumice_status transform_to_standard(pumice_context *ctx, const pencil_work *w, bool inverts, pumice_matrix c) {
+    int64_t width =
+        MAX(tuned(ctx, EIGH_PENCIL_MIN_STRIP, c.type), (int64_t)round_up(divide_up(c.rows, MOST_STRIPS), 4));
+    arena measure = {NULL, 0};
+    pumice_matrix strip = take_columns(&measure, c, MIN(width, c.rows), MIN(width, c.rows), c.batch);
+    TRY(acquire_workspace(ctx, c.location, measure.used, &strip.data));
+    pumice_status status = (inverts ? transform_by_inverse : transform_by_factor)(ctx, w->squares[inverts], c, strip);
+    release_workspace(ctx, c.location, strip.data);
+    return status;
+}
+
 // x = L⁻ᴴ y, or for the third kind L y.
 static pumice_status store_vectors(pumice_context *ctx, const pencil_work *w, pumice_matrix y, pumice_matrix x) {
     if (w->pencil->kind == PUMICE_AX_LAMBDA_BX)
@@ -139,7 +158,7 @@ static pumice_status reduce_and_solve(pumice_context *ctx, const pencil_work *w,
                                             .target = p->b_is_cholesky && inverts ? -HEADROOM(c.type) : 0,
                                             .states = w->states.of_a}));
     TRY(w->ends->combine(ctx, &w->states));
-    TRY((inverts ? transform_by_inverse : transform_by_factor)(ctx, w->squares[inverts], c, w->strip));
+    TRY(transform_to_standard(ctx, w, inverts, c));
 
     eigh_job standard = p->job;
     standard.a = inverts ? transpose(c) : c;

@@ -22,11 +22,11 @@ typedef struct PAIR_ALIGNED {
     real cosine, sine;
 } rotation;
 
-// A sweep over the topmost unreduced block, rows top .. bottom. A diagonal matrix has top = n and bottom = 0.
+// The topmost unreduced block, rows top .. bottom. A diagonal matrix has top = n and bottom = 0.
 typedef struct {
     integer top, bottom;
-    real start; // T(bottom, bottom) - shift
-} ql_sweep;
+    real first, coupling, second, last; // its leading 2 x 2 part, and its last diagonal entry
+} unreduced_block;
 
 // The eigenvalue of [a e; e b] that is nearer to a, for e != 0.
 TEAM_INLINE real wilkinson_shift(real a, real e, real b) {
@@ -43,33 +43,32 @@ TEAM_INLINE real eliminate(real bulge, real x, rotation *g) {
     return choose(rotates, squared * inverse_length, x);
 }
 
-// Zeroes the negligible off-diagonal entries from row `top` on, and finds the next sweep.
-TEAM_INLINE ql_sweep plan_sweep(team t, tridiagonal_row *rows, int n, int top, real floor) {
-    ql_sweep sweep = {integer_of(n), integer_of(0), real_of(0)};
+// Zeroes the negligible off-diagonal entries from row `top` on.
+TEAM_INLINE unreduced_block find_block(team t, tridiagonal_row *rows, int n, int top, real floor) {
+    unreduced_block b = {integer_of(n), integer_of(0), real_of(0), real_of(1), real_of(0), real_of(0)};
     integer block_end = integer_of(n - 1);
     real below = rows[slot(t, n - 1)].diagonal, end_diagonal = below;
-    real first = real_of(0), coupling = real_of(1), second = real_of(0);
     UNROLLED_BY_4
     for (int i = n - 2; i >= top; i--) {
         tridiagonal_row row = rows[slot(t, i)];
         flag is_coupled = real_abs(row.beside) > EPSILON / 4 * (real_abs(row.diagonal) + real_abs(below)) + floor;
         rows[slot(t, i)].beside = choose(is_coupled, row.beside, real_of(0));
-        sweep.top = choose_integer(is_coupled, integer_of(i), sweep.top);
-        sweep.bottom = choose_integer(is_coupled, block_end, sweep.bottom);
-        sweep.start = choose(is_coupled, end_diagonal, sweep.start);
-        first = choose(is_coupled, row.diagonal, first);
-        coupling = choose(is_coupled, row.beside, coupling);
-        second = choose(is_coupled, below, second);
+        b.top = choose_integer(is_coupled, integer_of(i), b.top);
+        b.bottom = choose_integer(is_coupled, block_end, b.bottom);
+        b.last = choose(is_coupled, end_diagonal, b.last);
+        b.first = choose(is_coupled, row.diagonal, b.first);
+        b.coupling = choose(is_coupled, row.beside, b.coupling);
+        b.second = choose(is_coupled, below, b.second);
         block_end = choose_integer(is_coupled, block_end, integer_of(i));
         end_diagonal = choose(is_coupled, end_diagonal, row.diagonal);
         below = row.diagonal;
     }
-    sweep.start -= wilkinson_shift(first, coupling, second);
-    return sweep;
+    return b;
 }
 
-// Rows top .. bottom hold the sweeps of the whole cohort.
-TEAM_INLINE void chase_upwards(team t, tridiagonal_row *rows, rotation *log, ql_sweep sweep, int top, int bottom) {
+// Rows top .. bottom hold the blocks of the whole cohort.
+TEAM_INLINE void chase_upwards(team t, tridiagonal_row *rows, rotation *log, unreduced_block b, int top, int bottom) {
+    real start = b.last - wilkinson_shift(b.first, b.coupling, b.second);
     rotation g = {real_of(1), real_of(0)};
     real carried = rows[slot(t, bottom)].beside, moved = real_of(0), below = rows[slot(t, bottom)].diagonal;
     tridiagonal_row next = rows[slot(t, bottom - 1)];
@@ -77,9 +76,9 @@ TEAM_INLINE void chase_upwards(team t, tridiagonal_row *rows, rotation *log, ql_
     for (int i = bottom - 1; i >= top; i--) {
         tridiagonal_row row = next;
         next = rows[slot(t, MAX(i - 1, top))];
-        flag starts = sweep.bottom == i + 1;
+        flag starts = b.bottom == i + 1;
         real kept = g.cosine * row.beside, bulge = choose(starts, row.beside, g.sine * row.beside);
-        real length = eliminate(bulge, choose(starts, sweep.start, carried), &g);
+        real length = eliminate(bulge, choose(starts, start, carried), &g);
         below -= moved;
         real mixed = (row.diagonal - below) * g.sine + 2 * kept * g.cosine;
         moved = g.sine * mixed;
@@ -132,16 +131,16 @@ TEAM_INLINE real deflation_floor(int sweeps, int n) {
 TEAM_FUNCTION flag diagonalise(team t, tridiagonal_row *rows, rotation *log, int n, square z, int z_rows,
                                int max_sweeps) {
     for (int sweeps = 0, top = 0;; sweeps++) {
-        ql_sweep sweep = {integer_of(n), integer_of(0), real_of(0)};
+        unreduced_block b = {integer_of(n), integer_of(0)};
         if (t.rank == 0)
-            sweep = plan_sweep(t, rows, n, top, deflation_floor(sweeps, n));
-        top = cohort_min(sweep.top);
+            b = find_block(t, rows, n, top, deflation_floor(sweeps, n));
+        top = cohort_min(b.top);
         team_sync(t);
         if (top == n || sweeps == max_sweeps)
-            return unless(team_any(t, sweep.top < n));
-        int bottom = cohort_max(sweep.bottom);
+            return unless(team_any(t, b.top < n));
+        int bottom = cohort_max(b.bottom);
         if (t.rank == 0)
-            chase_upwards(t, rows, log, sweep, top, bottom);
+            chase_upwards(t, rows, log, b, top, bottom);
         team_sync(t);
         rotate_columns(t, z, z_rows, log, top, bottom);
     }

@@ -47,7 +47,7 @@ TEAM_INLINE void multiply_by_column(panel_memory &s, const panel_strip &r, const
         int row = r.top + r.lane;
         if (r.lane < STRIP_ROWS && row <= k) {
             if (row < k && row < qr.panel.rows)
-                *entry_of(qr.panel, member, row, k) = s.column[r.warp][r.lane];
+                *strided_entry(qr.panel, member, row, k) = s.column[r.warp][r.lane];
             s.column[r.warp][r.lane] = constant(0);
         }
         UNROLLED
@@ -119,7 +119,7 @@ TEAM_INLINE void reflect_strip(const panel_memory &s, panel_strip &r, const pane
         scalar v = multiply(s.column[r.warp][r.lane], h.tail_factor);
         *entry_of(qr.v, member, row, k) = row == k ? constant(1) : v;
         if (row >= k)
-            *entry_of(qr.panel, member, row, k) = row == k ? h.beta : v;
+            *strided_entry(qr.panel, member, row, k) = row == k ? h.beta : v;
     }
     __syncwarp();
 }
@@ -139,7 +139,7 @@ static __global__ void __launch_bounds__(PANEL_WARPS *WARP_WIDTH)
         mailbox<scalar> mail = mailbox_at<scalar>(qr.mail, most_slots(qr.rows_at_first), member);
         UNROLLED
         for (int i = 0; i < STRIP_ROWS; i++)
-            r.a[i] = r.top + i < qr.panel.rows ? *entry_of(qr.panel, member, r.top + i, r.lane) : constant(0);
+            r.a[i] = r.top + i < qr.panel.rows ? *strided_entry(qr.panel, member, r.top + i, r.lane) : constant(0);
         NOT_UNROLLED
         for (int k = 0; k < PANEL_WIDTH; k++) {
             multiply_by_column(s, r, qr, member, k);

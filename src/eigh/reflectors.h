@@ -19,10 +19,10 @@ int resident_blocks(const pumice_context *ctx);
 
 // A panel of PANEL_WIDTH columns becomes R and, below it, the reflectors of Q. With them in v, Q^H = I - z v^H.
 typedef struct {
-    pumice_matrix panel, v, z;
-    pumice_matrix z_copy; // optional
-    void *mail;           // panel_mail_bytes() for each member; zeros before the first panel that uses it
-    int rows_at_first;    // of that panel, which no later one exceeds
+    pumice_matrix panel, v, z; // the panel may be stored by rows
+    pumice_matrix z_copy;      // optional
+    void *mail;                // panel_mail_bytes() for each member; zeros before the first panel that uses it
+    int rows_at_first;         // of that panel, which no later one exceeds
 } panel_qr;
 
 int most_panel_rows(const pumice_context *ctx);

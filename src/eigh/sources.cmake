@@ -3,4 +3,4 @@ add_typed_sources(eigh SOURCES src/eigh/small_on_cpu.c src/eigh/by_lapack.c src/
                   DEFINITIONS VARIANT=one_lane)
 add_lane_sources(eigh src/eigh/small_on_cpu.c)
 add_gpu_sources(eigh ONCE src/eigh/divide.cu src/eigh/reflectors.c
-                TYPED src/eigh/small_on_gpu.cu src/eigh/large_on_gpu.cu src/eigh/reflector_kernels.cu)
+                TYPED src/eigh/small_on_gpu.cu src/eigh/large_on_gpu.cu src/eigh/chase.cu src/eigh/reflector_kernels.cu)

@@ -38,20 +38,6 @@ typedef struct {
     int global_stride, shared_stride;
 } own_columns;
 
-// Lane 4 k gets the warp's sum of parts[k]: each step hands over the half that a lane does not keep.
-TEAM_INLINE real sum_eight_over_warp(real *parts) {
-    UNROLLED
-    for (int half = GROUP_PARTS / 2; half > 0; half /= 2) {
-        bool keeps_upper = threadIdx.x & 4 * half;
-        UNROLLED
-        for (int k = 0; k < half; k++)
-            parts[k] = (keeps_upper ? parts[k + half] : parts[k]) +
-                       __shfl_xor_sync(WHOLE_WARP, keeps_upper ? parts[k] : parts[k + half], 4 * half);
-    }
-    parts[0] += __shfl_xor_sync(WHOLE_WARP, parts[0], 2);
-    return parts[0] + __shfl_xor_sync(WHOLE_WARP, parts[0], 1);
-}
-
 TEAM_INLINE scalar &own_entry(const reduction_stage &p, const own_columns &own, int i, int c) {
     return i < p.spilled ? own.in_global[i + c * own.global_stride] : own.in_shared[i + c * own.shared_stride];
 }

@@ -14,6 +14,8 @@ TEAM_INLINE double out_of_working_range(real x) { return x * power_of_two(-WORKI
 
 TEAM_INLINE void put_diagonal(const tridiagonal_sink &to, int64_t member, int k, scalar x) {
     to.t.diagonal[member * to.t.n + k] = out_of_working_range(real_part(x));
+    if (IS_COMPLEX && k == 0)
+        to.phases[member * to.t.n] = constant(1);
 }
 
 // T(k + 1, k).

@@ -1,120 +1,152 @@
-// The CPU's solver for larger matrices: LAPACK's divide and conquer, or its QR iteration if that does not converge.
-// Here x is the transpose of U by columns, not conjugated.
+// The CPU's solver for larger matrices: LAPACK's divide and conquer, or its QR iteration if that does not converge,
+// between our own checks and scaling.
 #include <limits.h>
-#include <string.h>
 
 #include "backend/cpu/blas.h"
 #include "backend/cpu/cohorts.h"
-#include "backend/scratch.h"
-#include "svd/job.h"
+#include "svd/small.h"
+
+// Passes between two layouts go by strips of this height, whose lines stay in the cache.
+#define TILE 16
 
 typedef struct {
-    const scaled_svd *p;
+    svd_job job;
     const blas_library *library;
-    const char *vectors; // LAPACK's letter for which are wanted
-    pumice_matrix u, vh; // LAPACK gives both or neither
-    int64_t length, real_length;
+    const char *vectors; // LAPACK's letter for which are wanted; it gives both sides or neither
+    int64_t length;      // of its work
+    bool divides;
 } lapack_run;
 
 typedef struct {
-    void *a, *work, *real_work;
+    pumice_matrix a, u, vh;
+    scalar *work;
+    real *s, *real_work;
     fortran_int *integer_work;
 } lapack_work;
 
+// An odd multiple of half a cache line keeps a row out of a single cache set.
+static pumice_matrix take_matrix(arena *memory, int64_t rows, int64_t columns) {
+    pumice_matrix a = pumice_column_major(NULL, SCALAR_TYPE, (int64_t)round_up(rows, 16) + 8, columns, 1);
+    a.data = arena_take(memory, total_bytes(a), 1, 0);
+    a.rows = rows;
+    return a;
+}
+
 static lapack_work take_lapack_work(arena *memory, const lapack_run *run) {
-    pumice_matrix a = run->p->a;
-    lapack_work w = {arena_take(memory, member_bytes(a), 1, 0)};
-    w.work = arena_take(memory, run->length, pumice_type_size(a.type), 0);
-    w.real_work = arena_take(memory, run->real_length, pumice_type_size(run->p->s.type), 0);
-    w.integer_work = arena_take(memory, 8 * a.columns, sizeof(fortran_int), 0);
+    int64_t m = run->job.a.rows, n = run->job.a.columns, vectors = *run->vectors == 'N' ? 0 : n;
+    lapack_work w = {take_matrix(memory, m, n)};
+    w.u = take_matrix(memory, m, MAX(vectors, run->job.u.columns));
+    w.vh = take_matrix(memory, n, vectors);
+    w.work = arena_take(memory, run->length, sizeof(scalar), 0);
+    w.s = arena_take(memory, n, sizeof(real), 0);
+    w.real_work =
+        arena_take(memory, IS_COMPLEX * (vectors ? n * MAX(5 * n + 7, 2 * (m + n) + 1) : 7 * n), sizeof(real), 0);
+    w.integer_work = arena_take(memory, 8 * n, sizeof(fortran_int), 0);
     return w;
 }
 
 // A length of -1 asks for the one that it would like. Tells whether it converged.
-static bool call_lapack(const lapack_run *run, bool divides, int64_t member, lapack_work w, int64_t length) {
-    pumice_matrix a = run->p->a;
-    void *s = pumice_members(run->p->s, member, 1).data;
-    void *u = run->u.data ? pumice_members(run->u, member, 1).data : s,
-         *vh = run->u.data ? pumice_members(run->vh, member, 1).data : s;
-    fortran_int m = a.rows, n = a.columns, info = 0;
+static bool call_lapack(const lapack_run *run, bool divides, lapack_work w, fortran_int length) {
+    fortran_int m = w.a.rows, n = w.a.columns, *tall = INT(w.a.column_stride), *wide = INT(w.vh.column_stride),
+                info = 0;
+    void *a = w.a.data, *u = w.u.data, *vh = w.vh.data;
     const char *which = run->vectors;
-    if (divides && is_complex_type(a.type))
-        FORTRAN(run->library, GESDD, a.type, which, &m, &n, w.a, &m, s, u, &m, vh, &n, w.work, &length, w.real_work,
-                w.integer_work, &info);
+    if (divides && IS_COMPLEX)
+        FORTRAN(run->library, GESDD, SCALAR_TYPE, which, &m, &n, a, tall, w.s, u, tall, vh, wide, w.work, &length,
+                w.real_work, w.integer_work, &info);
     else if (divides)
-        FORTRAN(run->library, GESDD, a.type, which, &m, &n, w.a, &m, s, u, &m, vh, &n, w.work, &length, w.integer_work,
-                &info);
-    else if (is_complex_type(a.type))
-        FORTRAN(run->library, GESVD, a.type, which, which, &m, &n, w.a, &m, s, u, &m, vh, &n, w.work, &length,
-                w.real_work, &info);
+        FORTRAN(run->library, GESDD, SCALAR_TYPE, which, &m, &n, a, tall, w.s, u, tall, vh, wide, w.work, &length,
+                w.integer_work, &info);
+    else if (IS_COMPLEX)
+        FORTRAN(run->library, GESVD, SCALAR_TYPE, which, which, &m, &n, a, tall, w.s, u, tall, vh, wide, w.work,
+                &length, w.real_work, &info);
     else
-        FORTRAN(run->library, GESVD, a.type, which, which, &m, &n, w.a, &m, s, u, &m, vh, &n, w.work, &length, &info);
+        FORTRAN(run->library, GESVD, SCALAR_TYPE, which, which, &m, &n, a, tall, w.s, u, tall, vh, wide, w.work,
+                &length, &info);
     return info == 0;
 }
 
-static int64_t wanted_length(const lapack_run *run, bool divides) {
-    union {
-        float single[2];
-        double wide[2];
-    } answer = {{0}};
-    call_lapack(run, divides, 0, (lapack_work){run->p->a.data, &answer, &answer, INT(0)}, -1);
-    return (int64_t)(1.001 * (run->p->s.type == PUMICE_FLOAT32 ? answer.single[0] : answer.wide[0])) +
-           1; // float32 rounds it
+// What divide and conquer would like, and at least what the QR iteration needs.
+static int64_t wanted_length(const lapack_run *run) {
+    scalar answer = constant(0);
+    lapack_work w = take_lapack_work(&(arena){NULL, 0}, run);
+    w.work = &answer;
+    call_lapack(run, true, w, -1);
+    return MAX((int64_t)(1.001 * real_part(answer)) + 1, 5 * w.a.columns + w.a.rows); // float32 rounds the answer
 }
 
-typedef struct {
-    lapack_run run;
-    bool divides;
-} lapack_plan;
+// Between single matrices, if `to` has data.
+static void copy_entries(pumice_matrix from, pumice_matrix to) {
+    int64_t height = from.row_stride == to.row_stride ? to.rows : TILE;
+    for (int64_t top = 0; to.data && top < to.rows; top += height) {
+        for (int64_t j = 0; j < to.columns; j++) {
+            const scalar *x = (const scalar *)from.data + j * from.column_stride;
+            scalar *y = (scalar *)to.data + j * to.column_stride;
+            for (int64_t i = top; i < MIN(top + height, to.rows); i++)
+                y[i * to.row_stride] = x[i * from.row_stride];
+        }
+    }
+}
+
+// Brings the largest entry near 1. Moduli are ordered like their bits, with NaN last.
+static outcome scale_to_unit(pumice_matrix a) {
+    word_bits largest = 0, bits;
+    int64_t words = a.rows * (1 + IS_COMPLEX);
+    for (int64_t j = 0; j < a.columns; j++) {
+        const word *column = (const word *)((scalar *)a.data + j * a.column_stride);
+        for (int64_t i = 0; i < words; i++) {
+            word modulus = real_abs(column[i]);
+            memcpy(&bits, &modulus, sizeof bits);
+            largest = MAX(largest, bits);
+        }
+    }
+    int exponent = (int)(largest >> FRACTION_BITS) - EXPONENT_BIAS;
+    wide_power factor = wide_power_of_two(-exponent);
+    for (int64_t j = 0; j < a.columns; j++) {
+        word *column = (word *)((scalar *)a.data + j * a.column_stride);
+        for (int64_t i = 0; i < words; i++)
+            column[i] = column[i] * factor.first * factor.second;
+    }
+    return (outcome){exponent > EXPONENT_BIAS ? PUMICE_NOT_FINITE : PUMICE_OK, -exponent};
+}
 
 static void solve_member(int64_t member, void *scratch, const void *argument) {
-    const lapack_plan *plan = argument;
-    const lapack_run *run = &plan->run;
+    const lapack_run *run = argument;
+    const svd_job *job = &run->job;
+    members m = {member, 1};
     lapack_work w = take_lapack_work(&(arena){scratch, 0}, run);
-    pumice_matrix a = pumice_members(run->p->a, member, 1);
-    bool is_done = run->p->earlier[member] != PUMICE_OK;
-    for (int divides = plan->divides; divides >= 0 && !is_done; divides--) {
-        memcpy(w.a, a.data, member_bytes(a));
-        is_done = call_lapack(run, divides, member, w, run->length);
+    outcome o = {0};
+    bool is_done = false;
+    for (int divides = run->divides; divides >= 0 && !is_done; divides--) {
+        copy_entries(pumice_members(job->a, member, 1), w.a);
+        o = scale_to_unit(w.a);
+        is_done = o.status != PUMICE_OK || call_lapack(run, divides, w, run->length);
     }
-    run->p->codes[member] = is_done ? PUMICE_OK : PUMICE_NO_CONVERGENCE;
+    real factor = report_outcome(team_of_one(), job, m, o, is_done, o.status == PUMICE_OK ? w.s[0] : 0);
+    for (int k = 0; k < job->s.rows; k++)
+        store_value(&job->s, m, true, k, factor * in_callers_units(w.s[k], o));
+    copy_entries(w.u, pumice_members(job->u, member, 1));
+    copy_entries(w.vh, pumice_members(job->vh, member, 1));
+    if (factor != 1) {
+        store_nan(team_of_one(), &job->u, m, true);
+        store_nan(team_of_one(), &job->vh, m, true);
+    }
 }
 
-static void take_vectors(arena *memory, lapack_run *run) {
-    pumice_matrix a = run->p->a;
-    if (*run->vectors == 'N')
-        return;
-    run->u = run->p->x.data ? transpose(run->p->x) : take_columns(memory, a, a.type, a.rows, a.columns);
-    run->vh = run->p->y.data ? run->p->y : take_columns(memory, a, a.type, a.columns, a.columns);
-}
-
-// A batch is spread over the threads; a single matrix leaves them to the BLAS.
-static pumice_status solve_members(pumice_context *ctx, lapack_run run) {
-    int64_t m = run.p->a.rows, n = run.p->a.columns;
-    run.length = MAX(wanted_length(&run, true), wanted_length(&run, false));
-    if (is_complex_type(run.p->a.type))
-        run.real_length = run.u.data ? n * MAX(5 * n + 7, 2 * (m + n) + 1) : 7 * n;
+// A batch is spread over the threads; a single matrix leaves them to the BLAS. A square one is transposed, since most
+// callers store by rows.
+pumice_status TYPED(svd_by_lapack)(pumice_context *ctx, const svd_job *job) {
+    int64_t m = job->a.rows, n = job->a.columns;
+    lapack_run run = {m == n ? transposed_job(*job) : *job, .divides = tuned(ctx, SVD_CPU_DIVIDES, SCALAR_TYPE) > 0};
+    run.vectors = job->u.columns > n ? "A" : job->u.data || job->vh.data ? "S" : "N";
+    TRY(load_blas(ctx, &run.library));
+    if (run.library->integer_bits == 32 && (double)m * (double)MAX(n, job->u.columns) + 5.0 * (double)(n * n) > INT_MAX)
+        return fail(ctx, PUMICE_NOT_SUPPORTED, "the matrix is too large for a LAPACK with 32-bit integers");
+    run.length = wanted_length(&run);
     arena measure = {NULL, 0};
     take_lapack_work(&measure, &run);
-    begin_blas_calls(run.p->call_batch > 1 ? 1 : pumice_get_threads());
-    pumice_status status = parallel_with_scratch(ctx, run.p->a.batch, measure.used, solve_member,
-                                                 &(lapack_plan){run, tuned(ctx, SVD_CPU_DIVIDES, run.p->a.type) > 0});
+    begin_blas_calls(job->call_batch > 1 ? 1 : pumice_get_threads());
+    pumice_status status = parallel_with_scratch(ctx, job->a.batch, measure.used, solve_member, &run);
     end_blas_calls();
-    return status;
-}
-
-pumice_status scaled_svd_by_lapack(pumice_context *ctx, const scaled_svd *p) {
-    lapack_run run = {p, .vectors = p->x.rows > p->a.columns ? "A" : p->x.data || p->y.data ? "S" : "N"};
-    TRY(load_blas(ctx, &run.library));
-    double most =
-        (double)p->a.rows * (double)MAX(p->a.columns, p->x.rows) + 5.0 * (double)(p->a.columns * p->a.columns);
-    if (run.library->integer_bits == 32 && most > INT_MAX)
-        return fail(ctx, PUMICE_NOT_SUPPORTED, "the matrix is too large for a LAPACK with 32-bit integers");
-    arena memory = {NULL, 0};
-    take_vectors(&memory, &run);
-    TRY(open_arena(ctx, PUMICE_CPU, &memory));
-    take_vectors(&memory, &run);
-    pumice_status status = solve_members(ctx, run);
-    release_workspace(ctx, PUMICE_CPU, memory.base);
     return status;
 }

@@ -1,6 +1,6 @@
 // The small solver on the GPU: a warp is a cohort, with its matrices in shared memory, whose bandwidth bounds it.
 #include "backend/cuda/launch.h"
-#include "svd/small.h"
+#include "svd/jacobi.h"
 
 // A compile-time order lets the loops of the commonest tiny matrices unroll.
 #define FIXED_ORDER 3
@@ -25,7 +25,7 @@ pumice_status TYPED(svd_small_on_gpu)(pumice_context *ctx, const svd_job *job) {
         if (WARP_WIDTH / seats >= job->a.columns / 2 && 3 * shared_bytes(seats, job) <= max_shared_bytes(ctx))
             break;
     if (shared_bytes(seats, job) > max_shared_bytes(ctx))
-        return svd_large(ctx, job);
+        return svd_large_on_gpu(ctx, job);
     void (*kernels[])(svd_job) = {rotate_cohorts<32>, rotate_cohorts<16>, rotate_cohorts<8>,
                                   rotate_cohorts<4>,  rotate_cohorts<2>,  rotate_cohorts<1>};
     bool is_fixed = seats == WARP_WIDTH && job->a.rows == FIXED_ORDER && job->a.columns == FIXED_ORDER;

@@ -15,34 +15,6 @@ TEAM_FUNCTION void choose_scale(team t, const step_job *job, int64_t member) {
     }
 }
 
-TEAM_FUNCTION void set_phases(team t, const step_job *job, int64_t member) {
-    for (int k = t.rank; k < job->a.columns; k += t.size) {
-        cplx x = wide_entry(&job->a, member, k, k);
-        double length = abs1(x) >= DBL_MIN ? modulus(x) : 0;
-        set_wide_entry(&job->x, member, k, k, length > 0 ? complex_of(x.re / length, -x.im / length) : constant(1));
-    }
-}
-
-TEAM_FUNCTION void multiply_rows(team t, const step_job *job, int64_t member) {
-    for (int i = t.rank; i < job->x.rows; i += t.size) {
-        cplx factor = wide_entry(&job->a, member, i, 0);
-        for (int64_t j = 0; j < job->x.columns; j++)
-            set_wide_entry(&job->x, member, i, j, multiply(factor, wide_entry(&job->x, member, i, j)));
-    }
-}
-
-// Rounding may leave a zero singular value slightly negative.
-TEAM_FUNCTION void restore_values(team t, const step_job *job, int64_t member) {
-    for (int k = t.rank; k < job->a.rows; k += t.size) {
-        cplx value = times_power(wide_entry(&job->a, member, k, 0), -job->exponents[member]);
-        set_wide_entry(&job->x, member, k, 0, value.re > 0 ? value : constant(0));
-    }
-    if (t.rank == 0 && job->statuses[member] == PUMICE_OK)
-        job->statuses[member] = job->codes[member] != PUMICE_OK                   ? job->codes[member]
-                                : is_finite(wide_entry(&job->x, member, 0, 0).re) ? PUMICE_OK
-                                                                                  : PUMICE_OVERFLOW;
-}
-
 TEAM_FUNCTION int rank_by_cutoff(const step_job *job, int64_t member) {
     int rank = (int)job->a.rows;
     while (rank > 0 &&
@@ -77,15 +49,6 @@ TEAM_FUNCTION void step_member(team t, const step_job *job, int64_t member) {
     switch (job->step) {
     case CHOOSE_SCALE:
         choose_scale(t, job, member);
-        break;
-    case SET_PHASES:
-        set_phases(t, job, member);
-        break;
-    case MULTIPLY_ROWS:
-        multiply_rows(t, job, member);
-        break;
-    case RESTORE_VALUES:
-        restore_values(t, job, member);
         break;
     case COUNT_RANK:
         if (t.rank == 0)

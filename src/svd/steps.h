@@ -8,21 +8,17 @@
 BEGIN_C
 
 typedef enum {
-    CHOOSE_SCALE,   // the status and the exponent, from the `sizes` of the rows of `a`
-    SET_PHASES,     // the diagonal of `x` gets the conjugate phases of that of `a`
-    MULTIPLY_ROWS,  // of `x`, by the entries of `a`
-    RESTORE_VALUES, // `x` gets the singular values `a` unscaled, and the status takes in `codes`
-    COUNT_RANK,     // `x` gets the number of singular values `a` above `cutoff` times the first
-    KEEP_RANGE,     // the rows of `x` from the rank on become zero
-    DIVIDE_ROWS,    // and here those before it are divided by the singular values `a`
-    SUM_SQUARES     // `x` gets the squared norms of the columns of `a`
+    CHOOSE_SCALE, // the status and the exponent, from the `sizes` of the rows of `a`
+    COUNT_RANK,   // `x` gets the number of singular values `a` above `cutoff` times the first
+    KEEP_RANGE,   // the rows of `x` from the rank on become zero
+    DIVIDE_ROWS,  // and here those before it are divided by the singular values `a`
+    SUM_SQUARES   // `x` gets the squared norms of the columns of `a`
 } svd_step;
 
 typedef struct {
     svd_step step;
     pumice_matrix a, x;
     int32_t *statuses, *exponents;
-    const int32_t *codes;
     const row_size *sizes;
     double cutoff;
 } step_job;

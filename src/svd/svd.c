@@ -2,18 +2,15 @@
 #include "backend/cpu/cohorts.h"
 #include "backend/cpu/variants.h"
 #include "backend/entries.h"
-#include "core/arena.h"
 #include "factor/call.h"
 #include "svd/job.h"
 
-// The large solvers' workspace, beside the copies of a and u: squares of the shorter side rounded up to a panel, which
-// are fewer where one block reduces a matrix, and something for each row.
-#define SQUARES_OF_WORKSPACE 22
-#define SQUARES_IN_ONE_BLOCK 12
-#define SIDE_STEP 32
-#define ENTRIES_PER_ROW 256
+// A thread's copies of the matrix and its vectors, and LAPACK's own workspace, in units of those vectors.
+#define LAPACK_COPIES 8
 
 enum { A, U, S, VH };
+
+static bool fits_square(pumice_matrix a, int64_t order) { return a.rows * a.columns <= order * order; }
 
 static svd_solver *choose_solver(const pumice_context *ctx, const svd_job *job) {
     pumice_matrix a = job->a;
@@ -21,47 +18,44 @@ static svd_solver *choose_solver(const pumice_context *ctx, const svd_job *job) 
     if (ctx->device != PUMICE_CPU) {
         bool is_small =
             a.columns <= tuned(ctx, SVD_GPU_SMALL_MAX_N, a.type) && a.rows <= tuned(ctx, SVD_SMALL_MAX_ROWS, a.type);
-        return is_small ? OF_TYPE(a.type, svd_small_on_gpu) : svd_large;
+        return is_small ? OF_TYPE(a.type, svd_small_on_gpu) : svd_large_on_gpu;
     }
 #endif
-    if (a.rows > tuned(ctx, SVD_SMALL_MAX_ROWS, a.type))
-        return svd_large;
     int lane_bytes =
-        a.columns <= tuned(ctx, SVD_CPU_LANES_MAX_N, a.type) ? lane_bytes_for(ctx, a.type, job->call_batch) : 0;
-    if (lane_bytes > 0 || a.columns <= tuned(ctx, SVD_CPU_CORE_MAX_N, a.type))
+        fits_square(a, tuned(ctx, SVD_CPU_LANES_MAX_N, a.type)) ? lane_bytes_for(ctx, a.type, job->call_batch) : 0;
+    if (lane_bytes > 0 || fits_square(a, tuned(ctx, SVD_CPU_CORE_MAX_N, a.type)))
         return IN_LANES(a.type, svd, lane_bytes);
-    return svd_large;
+    return OF_TYPE(a.type, svd_by_lapack);
 }
 
 static pumice_status set_identity(pumice_context *ctx, pumice_matrix a) {
     return is_empty(a) ? PUMICE_OK : map_entries(ctx, &(entry_source){a, IDENTITY_MATRIX}, a, false);
 }
 
-// A wide matrix is the transpose of a tall one, and so are its factors.
+static svd_job made_tall(svd_job job) { return job.a.rows < job.a.columns ? transposed_job(job) : job; }
+
 pumice_status svd_of_chunk(pumice_context *ctx, svd_job job) {
     if (is_empty(job.a)) {
         TRY(set_identity(ctx, job.u));
         TRY(set_identity(ctx, job.vh));
         return backend_of(ctx->device)->clear(ctx, job.statuses.codes, job.a.batch * sizeof *job.statuses.codes);
     }
-    if (job.a.rows < job.a.columns)
-        job = (svd_job){transpose(job.a), transpose(job.vh), job.s, transpose(job.u), job.statuses, job.call_batch};
+    job = made_tall(job);
     job.max_sweeps = (int)tuned(ctx, SVD_MAX_SWEEPS, job.a.type);
     return choose_solver(ctx, &job)(ctx, &job);
 }
 
 size_t svd_bytes_per_member(const pumice_context *ctx, svd_job job) {
-    size_t longer = MAX(job.a.rows, job.a.columns), shorter = MIN(job.a.rows, job.a.columns);
-    job.a = job.a.rows < job.a.columns ? transpose(job.a) : job.a;
-    if (choose_solver(ctx, &job) != svd_large)
+    job = made_tall(job);
+    if (is_empty(job.a))
         return 0;
-    size_t squares = SQUARES_OF_WORKSPACE, side = round_up(shorter, SIDE_STEP);
 #ifdef HAS_GPU
-    if (ctx->device != PUMICE_CPU && suits_one_block(ctx, job.a.type, (int64_t)shorter, job.call_batch))
-        squares = SQUARES_IN_ONE_BLOCK + 2 * (longer > shorter);
+    if (choose_solver(ctx, &job) == svd_large_on_gpu)
+        return svd_bytes_on_gpu(ctx, &job);
 #endif
-    size_t vectors = MAX(job.u.columns, job.vh.rows);
-    return (squares * side * side + longer * (side + vectors + ENTRIES_PER_ROW)) * pumice_type_size(job.a.type);
+    size_t entries = job.a.rows * MAX(job.a.columns, job.u.columns);
+    bool is_lapack = choose_solver(ctx, &job) == OF_TYPE(job.a.type, svd_by_lapack);
+    return is_lapack ? LAPACK_COPIES * entries * pumice_type_size(job.a.type) : 0;
 }
 
 static pumice_status decompose_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,

@@ -1,136 +1,139 @@
 // Tall matrices on the GPU are cut down to the triangle of their QR factorisation.
-#include "backend/gemm.h"
+#include "eigh/divide.h"
 #include "svd/on_gpu.h"
 
-// Columns start on a multiple of this many entries, as the fastest matrix products need.
-#define COLUMN_ALIGNMENT 4
+// Slabs are worth another level of the recursion when there are this many, and each is this many times its width.
+#define WORTHY_SLABS 6
 
-// Rows beyond the reach of one panel are cut into equal slabs, which are factored as a batch.
-static int64_t slabs_of(const pumice_context *ctx, int64_t rows) { return divide_up(rows, most_panel_rows(ctx)); }
-
-int64_t padded_rows(const pumice_context *ctx, int64_t rows) {
-    return (int64_t)round_up(rows, COLUMN_ALIGNMENT * slabs_of(ctx, rows));
+// Rows beyond the reach of one panel must be cut into slabs. Shorter ones make a panel's exchanges quicker.
+static int64_t slabs_of(const pumice_context *ctx, const scaled_svd *p, int64_t rows, int64_t vectors) {
+    int64_t n = p->s.rows, height = MAX(tuned(ctx, SVD_GPU_SLAB_ROWS, p->a.type), WORTHY_SLABS * n);
+    bool is_worth_it =
+        p->call_batch == 1 && vectors <= n && rows >= WORTHY_SLABS * height && height < most_panel_rows(ctx);
+    return divide_up(rows, is_worth_it ? height : most_panel_rows(ctx));
 }
 
 int64_t padded_columns(const pumice_context *ctx, pumice_type type, int64_t columns) {
     return (int64_t)round_up(reflector_columns(ctx, type, (int)columns), PANEL_WIDTH);
 }
 
-pumice_matrix take_padded(const pumice_context *ctx, arena *memory, pumice_matrix like, int64_t rows, int64_t columns) {
-    return take_columns(memory, like, like.type, padded_rows(ctx, rows), padded_columns(ctx, like.type, columns));
+void take_problem(const pumice_context *ctx, arena *memory, scaled_svd *p, int64_t rows, int64_t vectors) {
+    pumice_matrix like = p->a;
+    int64_t n = p->s.rows;
+    p->slabs = slabs_of(ctx, p, rows, vectors);
+    int64_t height = (int64_t)round_up(rows, COLUMN_ALIGNMENT * p->slabs);
+    p->a = block_of(take_columns(memory, like, like.type, height, padded_columns(ctx, like.type, n)), 0, 0, rows, n);
+    if (vectors == 0)
+        return;
+    int64_t divided = plan_division(ctx, (tridiagonal_batch){.n = (int)n}, p->s.type, 0, 0).padded;
+    pumice_matrix room = take_columns(memory, like, like.type, (int64_t)round_up(vectors, COLUMN_ALIGNMENT),
+                                      MAX(p->wants_u ? height : n, divided));
+    p->x = block_of(room, 0, 0, vectors, p->wants_u ? rows : n);
 }
 
-pumice_status clear_all(pumice_context *ctx, pumice_matrix a) {
+// With the gaps between the members.
+static pumice_status clear_all(pumice_context *ctx, pumice_matrix a) {
     return cuda_backend.clear(ctx, a.data, a.batch * a.batch_stride * pumice_type_size(a.type));
+}
+
+pumice_status clear_problem(pumice_context *ctx, const scaled_svd *p) {
+    if (p->a.batch_stride > p->a.rows * p->a.columns)
+        TRY(clear_all(ctx, p->a));
+    return p->wants_u && p->a.rows > p->a.columns ? clear_all(ctx, p->x) : PUMICE_OK;
 }
 
 pumice_status copy_part(pumice_context *ctx, pumice_matrix from, matrix_part part, pumice_matrix to) {
     return is_empty(to) ? PUMICE_OK : map_entries(ctx, &(entry_source){from, part, UPPER_HALF}, to, false);
 }
 
-typedef struct {
-    pumice_matrix v, z, weights;
-    void *mail;
-} qr_work;
-
-static qr_work take_qr_work(arena *memory, pumice_matrix a) {
-    qr_work w = {take_columns(memory, a, a.type, (int64_t)round_up(a.rows, COLUMN_ALIGNMENT), PANEL_WIDTH)};
-    w.z = take_columns(memory, a, a.type, w.v.rows, PANEL_WIDTH);
-    w.weights = take_columns(memory, a, a.type, PANEL_WIDTH, a.columns);
-    w.mail = arena_take(memory, a.batch, panel_mail_bytes(a.type, a.rows), 0);
-    return w;
-}
-
-static pumice_status factor_panels(pumice_context *ctx, pumice_matrix a, qr_work w) {
-    TRY(cuda_backend.clear(ctx, w.mail, a.batch * panel_mail_bytes(a.type, a.rows)));
-    for (int64_t k = 0; k < a.columns; k += PANEL_WIDTH) {
-        int64_t rows = a.rows - k, later = a.columns - k - PANEL_WIDTH;
-        panel_qr qr = {block_of(a, k, k, rows, PANEL_WIDTH), block_of(w.v, 0, 0, rows, PANEL_WIDTH),
-                       block_of(w.z, 0, 0, rows, PANEL_WIDTH), .mail = w.mail, (int)a.rows};
-        TRY(factor_panel(ctx, qr));
-        if (later <= 0)
-            break;
-        pumice_matrix rest = block_of(a, k, k + PANEL_WIDTH, rows, later),
-                      weights = block_of(w.weights, 0, 0, PANEL_WIDTH, later);
-        TRY(multiply_blocks(ctx, 1, qr.v, ADJOINT, rest, PLAIN, 0, weights));
-        TRY(multiply_blocks(ctx, -1, qr.z, PLAIN, weights, PLAIN, 1, rest));
-    }
-    return PUMICE_OK;
-}
-
-pumice_status factor_qr(pumice_context *ctx, pumice_matrix a) {
-    arena memory = {NULL, 0};
-    take_qr_work(&memory, a);
-    TRY(open_arena(ctx, ctx->device, &memory));
-    pumice_status status = factor_panels(ctx, a, take_qr_work(&memory, a));
-    release_workspace(ctx, ctx->device, memory.base);
-    return status;
+pumice_status extend_vectors(pumice_context *ctx, pumice_matrix x, int64_t n) {
+    pumice_matrix corner = block_of(x, n, n, x.rows - n, x.columns - n);
+    return copy_part(ctx, corner, IDENTITY_MATRIX, corner);
 }
 
 // Each member's rows, or the columns of its x, as `count` members. With more than one there is a single member.
-static pumice_matrix as_slabs(pumice_matrix a, int64_t count, int64_t height, int64_t spacing) {
+static pumice_matrix as_slabs(pumice_matrix a, int64_t count, int64_t height) {
     a.rows = height;
     a.batch *= count;
-    a.batch_stride = count > 1 ? spacing * a.row_stride : a.batch_stride;
+    a.batch_stride = count > 1 ? height * a.row_stride : a.batch_stride;
     return a;
 }
 
-// The problem of the slabs' triangles, stacked.
-static scaled_svd take_stack(const pumice_context *ctx, arena *memory, scaled_svd p, int64_t slabs) {
-    int64_t n = p.a.columns;
-    pumice_matrix a = take_padded(ctx, memory, p.a, slabs * n, n);
-    if (p.x.data)
-        p.x = block_of(take_columns(memory, a, a.type, n, a.rows), 0, 0, n, slabs * n);
-    p.a = block_of(a, 0, 0, slabs * n, n);
-    return p;
+static bool stacks_vectors(const scaled_svd *p) { return p->wants_u && p->slabs > 1; }
+
+// The problem of the slabs' triangles, stacked. The vectors of a single one are where they belong.
+static scaled_svd take_stack(const pumice_context *ctx, arena *memory, const scaled_svd *p) {
+    int64_t n = p->a.columns;
+    scaled_svd stack = *p;
+    stack.x.rows = stack.x.columns = n;
+    take_problem(ctx, memory, &stack, p->slabs * n, stacks_vectors(p) ? n : 0);
+    return stack;
 }
 
-static pumice_status solve_tall(pumice_context *ctx, const scaled_svd *p, int64_t slabs, scaled_svd stack) {
-    int64_t n = p->a.columns, height = slabs > 1 ? p->a.column_stride / slabs : p->a.rows;
-    pumice_matrix factors = as_slabs(p->a, slabs, height, height);
+static pumice_status solve_tall(pumice_context *ctx, const scaled_svd *p, scaled_svd stack) {
+    int64_t n = p->a.columns, height = p->slabs > 1 ? p->a.column_stride / p->slabs : p->a.rows;
+    pumice_matrix factors = as_slabs(p->a, p->slabs, height);
     TRY(factor_qr(ctx, factors));
-    TRY(clear_all(ctx, stack.a));
-    TRY(copy_part(ctx, block_of(factors, 0, 0, n, n), ONE_HALF, as_slabs(stack.a, slabs, n, n)));
-    TRY(scaled_svd_on_gpu(ctx, &stack));
-    if (!p->x.data)
+    TRY(clear_problem(ctx, &stack));
+    TRY(copy_part(ctx, block_of(factors, 0, 0, n, n), ONE_HALF, as_slabs(stack.a, p->slabs, n)));
+    TRY(solve_scaled(ctx, &stack));
+    if (!p->wants_u)
         return PUMICE_OK;
-    pumice_matrix u = as_slabs(transpose(p->x), slabs, height, height);
-    TRY(copy_part(ctx, u, IDENTITY_MATRIX, u));
-    TRY(copy_part(ctx, as_slabs(transpose(stack.x), slabs, n, n), WHOLE_MATRIX, block_of(u, 0, 0, n, n)));
+    pumice_matrix u = as_slabs(transpose(p->x), p->slabs, height);
+    if (stacks_vectors(p))
+        TRY(copy_part(ctx, as_slabs(transpose(stack.x), p->slabs, n), WHOLE_MATRIX, block_of(u, 0, 0, n, n)));
+    TRY(extend_vectors(ctx, p->x, n));
     return apply_reflectors(ctx, (reflector_set){factors, (int)n, 0}, transpose(u));
 }
 
 static scaled_svd member_of(scaled_svd p, int64_t member) {
-    return (scaled_svd){pumice_members(p.a, member, 1),
-                        pumice_members(p.x, member, 1),
-                        pumice_members(p.s, member, 1),
-                        pumice_members(p.y, member, 1),
-                        p.codes + member,
-                        p.earlier + member,
-                        1};
+    pumice_matrix *views[] = {&p.a, &p.x, &p.s, &p.vh};
+    for (int k = 0; k < LENGTH(views); k++)
+        *views[k] = pumice_members(*views[k], member, 1);
+    p.exponents += member;
+    p.statuses += member;
+    p.call_batch = 1;
+    return p;
 }
 
-pumice_status scaled_svd_on_gpu(pumice_context *ctx, const scaled_svd *p) {
-    int64_t m = p->a.rows, n = p->a.columns, slabs = slabs_of(ctx, m);
-    if (slabs > 1 && (3 * n > most_panel_rows(ctx) || p->x.rows > n))
+// One block takes far longer over a matrix than the whole GPU, but a batch has a block for each.
+bidiagonalisation choose_bidiagonalisation(const pumice_context *ctx, pumice_type type, int64_t rows,
+                                           int64_t call_batch) {
+    int64_t at_once = rows <= MOST_SPREAD_ROWS ? resident_blocks(ctx) / divide_up(rows, SPREAD_COLUMNS) : 0;
+    if (rows >= tuned(ctx, SVD_GPU_SPREAD_MIN_N, type) &&
+        call_batch <= at_once * tuned(ctx, SVD_GPU_SPREAD_ROUNDS, type))
+        return SPREAD_OVER_BLOCKS;
+    int64_t most = MIN(MOST_ROWS_IN_ONE_BLOCK, tuned(ctx, SVD_GPU_ONE_BLOCK_MAX_N, type));
+    return rows <= MAX(most, 1) ? IN_ONE_BLOCK : IN_TWO_STAGES;
+}
+
+// A step of the spread reduction costs about as much as a column of QR, whatever the height.
+bool is_reduced_directly(const pumice_context *ctx, pumice_matrix a, int64_t call_batch) {
+    return 2 * a.rows < 3 * a.columns ||
+           choose_bidiagonalisation(ctx, a.type, a.rows, call_batch) == SPREAD_OVER_BLOCKS;
+}
+
+pumice_status solve_scaled(pumice_context *ctx, const scaled_svd *p) {
+    int64_t n = p->a.columns;
+    if (p->slabs > 1 && (3 * n > most_panel_rows(ctx) || p->x.rows > n))
         return fail(
             ctx, PUMICE_NOT_SUPPORTED,
             "with a side over %d, this GPU gives only the thin decomposition, of a matrix whose other side is under "
             "a third of that",
             most_panel_rows(ctx));
-    if (m == n)
-        return solve_square(ctx, p);
-    if (slabs > 1 && p->a.batch > 1) {
+    if (is_reduced_directly(ctx, p->a, p->call_batch))
+        return ((direct_solver *[]){FOR_EACH_TYPE(solve_directly)})[p->a.type](ctx, p);
+    if (p->slabs > 1 && p->a.batch > 1) {
         for (int64_t member = 0; member < p->a.batch; member++) {
             scaled_svd one = member_of(*p, member);
-            TRY(scaled_svd_on_gpu(ctx, &one));
+            TRY(solve_scaled(ctx, &one));
         }
         return PUMICE_OK;
     }
     arena memory = {NULL, 0};
-    take_stack(ctx, &memory, *p, slabs);
+    take_stack(ctx, &memory, p);
     TRY(open_arena(ctx, ctx->device, &memory));
-    pumice_status status = solve_tall(ctx, p, slabs, take_stack(ctx, &memory, *p, slabs));
+    pumice_status status = solve_tall(ctx, p, take_stack(ctx, &memory, p));
     release_workspace(ctx, ctx->device, memory.base);
     return status;
 }

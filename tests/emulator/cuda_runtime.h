@@ -173,8 +173,9 @@ template <typename Arguments> cudaError_t cudaFuncSetAttribute(void (*kernel)(Ar
     return is_about_memory ? emulator::allow_shared_memory((const void *)kernel, value) : cudaSuccess;
 }
 
+// Static, since files may give one name to different structs.
 template <typename Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Arguments),
-                               const Arguments &arguments) {
+static cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Arguments),
+                                      const Arguments &arguments) {
     return emulator::run((const void *)kernel, *config, [&] { kernel(arguments); });
 }

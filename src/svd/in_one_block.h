@@ -3,9 +3,9 @@
 // A warp takes a column at a time into registers. It applies the last right reflector and the new left one; the
 // column's entry of the row to be eliminated is then known, so it also adds its part of the product with that row.
 // Bound by L2.
-#include "svd/bidiagonal.h"
+#pragma once
 
-#include "eigh/on_card.h"
+#include "svd/bidiagonal.h"
 
 #define MOST_THREADS 512
 #define MOST_WARPS (MOST_THREADS / WARP_WIDTH)
@@ -18,31 +18,31 @@ typedef struct {
     scalar *partial;                    // each warp's product with the row's tail
 } step_memory;
 
-INLINE step_memory take_step_memory(arena *memory, int n, int warps) {
+INLINE step_memory take_step_memory(arena *memory, int m, int warps) {
     real *squares = (real *)arena_take(memory, 2 * MOST_WARPS, sizeof(real), 0);
     scalar *vectors[5];
     for (scalar *&vector : vectors)
-        vector = (scalar *)arena_take(memory, n, sizeof(scalar), 0);
+        vector = (scalar *)arena_take(memory, m, sizeof(scalar), 0);
     return {squares,    squares ? squares + MOST_WARPS : NULL,
             vectors[0], vectors[1],
             vectors[2], vectors[3],
-            vectors[4], (scalar *)arena_take(memory, (size_t)warps * n, sizeof(scalar), 0)};
+            vectors[4], (scalar *)arena_take(memory, (size_t)warps * m, sizeof(scalar), 0)};
 }
 
 template <int ENTRIES>
 TEAM_INLINE void pass_over_columns(const bidiagonal_job &job, const step_memory &s, int k, real tau) {
-    int n = (int)job.a.rows, lane = (int)threadIdx.x % WARP_WIDTH, warp = (int)threadIdx.x / WARP_WIDTH, top = k + lane;
+    int m = (int)job.a.rows, lane = (int)threadIdx.x % WARP_WIDTH, warp = (int)threadIdx.x / WARP_WIDTH, top = k + lane;
     scalar product[ENTRIES] = {};
     real squares = 0;
     NOT_UNROLLED
-    for (int j = k + 1 + warp; j < n; j += (int)blockDim.x / WARP_WIDTH) {
+    for (int j = k + 1 + warp; j < job.a.columns; j += (int)blockDim.x / WARP_WIDTH) {
         scalar *column = entry_of(job.a, blockIdx.x, top, j), a[ENTRIES], dot = constant(0), u = conjugate(s.u[j]);
         UNROLLED
         for (int e = 0; e < ENTRIES; e++)
-            a[e] = top + e * WARP_WIDTH < n ? column[e * WARP_WIDTH] : constant(0);
+            a[e] = top + e * WARP_WIDTH < m ? column[e * WARP_WIDTH] : constant(0);
         UNROLLED
         for (int e = 0; e < ENTRIES; e++) {
-            if (top + e * WARP_WIDTH < n) {
+            if (top + e * WARP_WIDTH < m) {
                 a[e] = subtract_product(a[e], s.p[top + e * WARP_WIDTH], u);
                 dot = add_product(dot, conjugate(s.v[top + e * WARP_WIDTH]), a[e]);
             }
@@ -55,7 +55,7 @@ TEAM_INLINE void pass_over_columns(const bidiagonal_job &job, const step_memory 
         squares += abs_squared(x);
         UNROLLED
         for (int e = 0; e < ENTRIES; e++) {
-            if (top + e * WARP_WIDTH < n) {
+            if (top + e * WARP_WIDTH < m) {
                 column[e * WARP_WIDTH] = a[e] = subtract_product(a[e], s.v[top + e * WARP_WIDTH], weight);
                 product[e] = add_product(product[e], a[e], x);
             }
@@ -63,37 +63,23 @@ TEAM_INLINE void pass_over_columns(const bidiagonal_job &job, const step_memory 
     }
     UNROLLED
     for (int e = 0; e < ENTRIES; e++)
-        if (top + e * WARP_WIDTH < n)
-            s.partial[warp * n + top + e * WARP_WIDTH] = product[e];
+        if (top + e * WARP_WIDTH < m)
+            s.partial[warp * m + top + e * WARP_WIDTH] = product[e];
     if (lane == 0)
         s.row_squares[warp] = squares;
 }
 
-// Entry `place` beside the diagonal joins two entries of the vector. Returns the phase of the second, given the
-// first's.
-TEAM_INLINE scalar keep_entry(const bidiagonal_job &job, int place, scalar beta, scalar phase) {
-    size_t at = (size_t)blockIdx.x * job.t.n + place;
-    polar p = polar_of(beta);
-    job.t.diagonal[at] = job.t.diagonal[at + 1] = 0;
-    job.t.beside[at] = job.earlier[blockIdx.x] != PUMICE_OK ? 0 : IS_COMPLEX ? p.modulus : real_part(beta);
-    if (IS_COMPLEX) {
-        *entry_of(job.phases[place % 2], blockIdx.x, place / 2, 0) = phase;
-        *entry_of(job.phases[1 - place % 2], blockIdx.x, (place + 1) / 2, 0) = phase =
-            polar_of(multiply(phase, p.phase)).phase;
-    }
-    return phase;
-}
-
 // Thread i forms entry i of the right reflector of row k and of its update, and returns that of column k + 1.
 TEAM_INLINE scalar eliminate_row(const bidiagonal_job &job, const step_memory &s, int k, householder h) {
-    int n = (int)job.a.rows, i = (int)threadIdx.x;
-    if (i <= k || i >= n)
+    int m = (int)job.a.rows, i = (int)threadIdx.x;
+    if (i <= k || i >= m)
         return constant(0);
     scalar next = *entry_of(job.a, blockIdx.x, i, k + 1), sum = constant(0);
     UNROLLED_BY_4
     for (int warp = 0; warp < (int)blockDim.x / WARP_WIDTH; warp++)
-        sum = add(sum, s.partial[warp * n + i]);
-    *entry_of(job.right, blockIdx.x, i, k) = s.u[i] = multiply(s.row[i], h.tail_factor);
+        sum = add(sum, s.partial[warp * m + i]);
+    if (i < job.a.columns)
+        *entry_of(job.a, blockIdx.x, k, i) = conjugate(s.u[i] = multiply(s.row[i], h.tail_factor));
     s.p[i] = scale(add_product(next, sum, h.tail_factor), h.tau);
     return subtract(next, s.p[i]);
 }
@@ -101,19 +87,15 @@ TEAM_INLINE scalar eliminate_row(const bidiagonal_job &job, const step_memory &s
 template <int ENTRIES>
 static __global__ void __launch_bounds__(MOST_THREADS)
     bidiagonalise_members(const __grid_constant__ bidiagonal_job job) {
-    int n = (int)job.a.rows, i = (int)threadIdx.x;
+    int m = (int)job.a.rows, i = (int)threadIdx.x;
     arena memory = {dynamic_shared_memory(), 0};
-    step_memory s = take_step_memory(&memory, n, (int)blockDim.x / WARP_WIDTH);
-    bool has_vectors = i - i % WARP_WIDTH < n, keeps = i == 0;
-    scalar x = i < n ? *entry_of(job.a, blockIdx.x, i, 0) : constant(0), phase = constant(1);
-    if (i < n)
+    step_memory s = take_step_memory(&memory, m, (int)blockDim.x / WARP_WIDTH);
+    bool has_vectors = i - i % WARP_WIDTH < m, keeps = i == 0;
+    scalar x = i < m ? *entry_of(job.a, blockIdx.x, i, 0) : constant(0);
+    if (i < m)
         s.p[i] = s.u[i] = constant(0);
     if (i < 2 * MOST_WARPS)
         s.row_squares[i] = 0;
-    if (keeps) {
-        job.firsts[blockIdx.x] = n;
-        job.t.states[blockIdx.x].status = PUMICE_OK;
-    }
     __syncthreads();
     for (int k = 0;; k++) {
         if (has_vectors)
@@ -122,11 +104,11 @@ static __global__ void __launch_bounds__(MOST_THREADS)
             *s.head = x;
         __syncthreads();
         householder left = reflector_of(*s.head, sum_of_warps<MOST_WARPS>(s.column_squares));
-        if (i >= k && i < n)
+        if (i >= k && i < m)
             *entry_of(job.a, blockIdx.x, i, k) = s.v[i] = i == k ? constant(1) : multiply(x, left.tail_factor);
         if (keeps)
-            phase = keep_entry(job, 2 * k, left.beta, phase);
-        if (k == n - 1)
+            keep_entry(job, blockIdx.x, 2 * k, left.beta);
+        if (k == job.a.columns - 1)
             return;
         __syncthreads();
         pass_over_columns<ENTRIES>(job, s, k, left.tau);
@@ -135,20 +117,18 @@ static __global__ void __launch_bounds__(MOST_THREADS)
             householder right = reflector_of(s.row[k + 1], sum_of_warps<MOST_WARPS>(s.row_squares));
             x = eliminate_row(job, s, k, right);
             if (keeps)
-                phase = keep_entry(job, 2 * k + 1, right.beta, phase);
+                keep_entry(job, blockIdx.x, 2 * k + 1, conjugate(right.beta));
         }
     }
 }
 
-pumice_status TYPED(bidiagonalise)(pumice_context *ctx, const bidiagonal_job *job) {
-    constexpr int MOST_ENTRIES = sizeof(scalar) == 16 ? 8 : 16;
-    int n = (int)job->a.rows;
+static pumice_status reduce_in_one_block(pumice_context *ctx, bidiagonal_job job) {
+    int m = (int)job.a.rows;
     int threads =
-        (int)MIN(round_up(n * MAX(1, tuned(ctx, SVD_GPU_THREADS_PER_ROW, SCALAR_TYPE)), WARP_WIDTH), MOST_THREADS);
+        (int)MIN(round_up(m * MAX(1, tuned(ctx, SVD_GPU_THREADS_PER_ROW, SCALAR_TYPE)), WARP_WIDTH), MOST_THREADS);
     arena memory = {NULL, 0};
-    take_step_memory(&memory, n, threads / WARP_WIDTH);
-    void (*kernels[])(bidiagonal_job) = {bidiagonalise_members<2>, bidiagonalise_members<4>, bidiagonalise_members<8>,
-                                         bidiagonalise_members<MOST_ENTRIES>};
-    return launch(ctx, kernels[(n > 2 * WARP_WIDTH) + (n > 4 * WARP_WIDTH) + (n > 8 * WARP_WIDTH)], job->a.batch,
-                  threads, memory.used, *job);
+    take_step_memory(&memory, m, threads / WARP_WIDTH);
+    void (*kernels[])(bidiagonal_job) = {bidiagonalise_members<2>, bidiagonalise_members<4>,
+                                         bidiagonalise_members<MOST_ROWS_IN_ONE_BLOCK / WARP_WIDTH>};
+    return launch(ctx, kernels[(m > 2 * WARP_WIDTH) + (m > 4 * WARP_WIDTH)], job.a.batch, threads, memory.used, job);
 }
