@@ -47,10 +47,17 @@ TEAM_INLINE team team_of_block(int seats) {
     return t;
 }
 
-// The first warps of a block, while the others wait at __syncthreads().
+// The first warps of a block. All its warps then call dismiss_first_warps().
 TEAM_INLINE team team_of_first_warps(int threads) {
     team t = {(int)threadIdx.x, threads, 0, 1, FIRST_WARPS};
     return t;
+}
+
+// The idle warps pass every barrier of the team, which costs it next to nothing. With a named barrier instead, the
+// warps' counts of barriers would differ, and compute-sanitizer could no longer check the block for races.
+TEAM_INLINE void dismiss_first_warps(team t) {
+    while (!any_at_barrier(t.rank < t.size)) {
+    }
 }
 
 // The resident blocks along x, which share a barrier and room for one number from each.
@@ -71,7 +78,7 @@ TEAM_INLINE void team_sync(team t) {
     if (t.seats > 1)
         __syncwarp();
     else if (t.extent == FIRST_WARPS)
-        barrier_among(1, t.size);
+        any_at_barrier(false);
     else if (t.extent == MANY_BLOCKS)
         grid_sync(&t.group->barrier);
     else

@@ -140,7 +140,7 @@ template <typename T, typename U> T atomicMin(T *address, U x) {
 
 // The equivalents of backend/cuda/primitives.h.
 char *dynamic_shared_memory();
-void barrier_among(int number, int threads);
+bool any_at_barrier(bool mine);
 void let_others_run();
 void cluster_sync();
 inline void add_and_release(unsigned *counter, unsigned amount) { atomicAdd(counter, amount); }

@@ -24,7 +24,6 @@ namespace {
 
 constexpr size_t STACK_BYTES = size_t{128} << 10;
 constexpr int MAX_THREADS = 1024;
-constexpr int BARRIERS = 16;
 constexpr unsigned MAX_RESIDENT_BLOCKS = 16;
 constexpr unsigned MAX_GRID_HEIGHT = 65535;
 constexpr int ORDINARY_SHARED_BYTES = 48 << 10;
@@ -63,7 +62,8 @@ struct Group {
 struct Block {
     std::vector<std::unique_ptr<Fiber>> fibers; // kept from launch to launch
     Context scheduler;
-    Barrier barriers[BARRIERS];
+    Barrier barrier;
+    bool votes[2]; // by the parity of the barrier's generation
     Group *group;
     unsigned cluster_barriers;
     Warp warps[MAX_THREADS / WARP];
@@ -182,7 +182,7 @@ void run_block(const cudaLaunchConfig_t &config, const std::function<void()> &bo
             has_moved = true;
         }
         if (!has_moved)
-            fault("some threads wait at a barrier that the others never reach", block->barriers[0].line);
+            fault("some threads wait at a barrier that the others never reach", block->barrier.line);
     }
 }
 
@@ -224,7 +224,7 @@ cudaError_t run(const void *kernel, const cudaLaunchConfig_t &config, const std:
 
 char *shared_memory_of(int cluster_rank) { return block->group->shared.at(cluster_rank).data(); }
 
-void block_barrier(int line) { wait_at(block->barriers[0], blockDim.x, line); }
+void block_barrier(int line) { wait_at(block->barrier, blockDim.x, line); }
 
 const uint64_t *exchange(unsigned mask, uint64_t value, int line) {
     if (mask != ~0U)
@@ -241,7 +241,13 @@ const uint64_t *exchange(unsigned mask, uint64_t value, int line) {
 using namespace emulator;
 
 char *dynamic_shared_memory() { return block->shared; }
-void barrier_among(int number, int threads) { wait_at(block->barriers[number], threads, 0); }
+
+bool any_at_barrier(bool mine) {
+    bool &vote = block->votes[block->barrier.generation % 2];
+    vote = mine || (vote && block->barrier.arrived > 0);
+    wait_at(block->barrier, blockDim.x, 0);
+    return vote;
+}
 
 void let_others_run() {
     std::this_thread::yield();

@@ -12,10 +12,8 @@ TEAM_INLINE char *dynamic_shared_memory() {
     return memory;
 }
 
-// A barrier, numbered from 1 to 15, among some whole warps of the block.
-TEAM_INLINE void barrier_among(int number, int threads) {
-    asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
-}
+// A barrier that the warps of a block may reach at different places in the code. Tells whether any thread passed true.
+TEAM_INLINE bool any_at_barrier(bool mine) { return __syncthreads_or(mine); }
 
 // Counters in global memory by which resident blocks signal one another.
 TEAM_INLINE void add_and_release(unsigned *counter, unsigned amount) {

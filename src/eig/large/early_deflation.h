@@ -43,7 +43,7 @@ TEAM_INLINE int find_block_top(team t, square h, int first, int high, int row, i
     return team_max_integer(t, top);
 }
 
-// With a thread to each row of H and of U, and the other warps waiting: more would only lengthen the barriers.
+// With a thread to each row of H and of U, and the other warps idle: more would only lengthen each step.
 TEAM_INLINE bool triangularise_window(team t, square h, deflation_window *window, real largest, int max_sweeps) {
     int size = window->qr.h.n;
     window->qr.z = from_entry(window->stack, size + 1, 1);
@@ -53,6 +53,7 @@ TEAM_INLINE bool triangularise_window(team t, square h, deflation_window *window
     pack(t, h, window->qr.h);
     team solvers = team_of_first_warps((int)round_up(2 * size, WARP_WIDTH));
     bool converged = t.rank < solvers.size && iterate_to_schur_form(solvers, &window->qr, largest, max_sweeps);
+    dismiss_first_warps(solvers);
     return team_any(t, converged);
 }
 
