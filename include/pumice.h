@@ -351,8 +351,8 @@ typedef struct {
 
 typedef struct {
     pumice_pencil pencil; /* eigh only */
-    /* Eigenvalues at most this times the largest modulus apart count as repeated, and their vectors do not turn into
-     * one another. Zero means eps^(3/4). */
+    /* Eigenvalues count as repeated if they lie within this times the spectrum's largest real or imaginary part. Their
+     * vectors do not turn into one another. Zero means eps^(3/4). */
     double cluster_width;
 } pumice_derivative_options;
 

@@ -121,15 +121,15 @@ static pumice_status enter(pumice_context *ctx, pumice_device device) {
     if (previous != ordinal)
         TRY(check_cuda(ctx, cudaSetDevice(ordinal)));
     pumice_status status = ctx->gpu ? PUMICE_OK : open_link(ctx, ordinal);
-    if (ctx->gpu)
+    if (ctx->gpu && ctx->gpu->depth++ == 0)
         ctx->gpu->previous_ordinal = previous;
-    else if (previous != ordinal)
+    if (!ctx->gpu && previous != ordinal)
         cudaSetDevice(previous);
     return status;
 }
 
 static void leave(pumice_context *ctx) {
-    if (ctx->gpu->previous_ordinal != ctx->gpu->ordinal)
+    if (--ctx->gpu->depth == 0 && ctx->gpu->previous_ordinal != ctx->gpu->ordinal)
         cudaSetDevice(ctx->gpu->previous_ordinal);
 }
 

@@ -11,8 +11,8 @@ BEGIN_C
 
 // A context's hold on one GPU.
 typedef struct gpu_link {
-    int ordinal, previous_ordinal;
-    int processors, shared_bytes; // multiprocessors, and the most shared memory that a block can have
+    int ordinal, previous_ordinal, depth; // one routine may enter another
+    int processors, shared_bytes;         // multiprocessors, and the most shared memory that a block can have
     cudaMemPool_t pool;
     int32_t *failure_flag;
     bool has_clusters;

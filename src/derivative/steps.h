@@ -1,0 +1,215 @@
+// The steps of job.h. A thread owns whole columns, so only products and solves need a barrier before them.
+#pragma once
+
+#include "derivative/job.h"
+#include "factor/eliminate.h"
+
+// Rows of a product that share each load of its right factor.
+#define PRODUCT_ROWS 4
+
+// A member's squares: the first, and the distance to the next.
+typedef struct {
+    square first;
+    int64_t spacing;
+} squares;
+
+TEAM_INLINE square square_named(squares s, int name, bool is_transposed) {
+    s.first.data += name * s.spacing;
+    return is_transposed ? transposed(s.first) : s.first;
+}
+
+// Side by side, as elimination wants them. An odd pitch keeps the rows of a team on different banks.
+INLINE squares take_squares(arena *memory, team t, const derivative_job *job) {
+    int pitch = (job->squares * job->n) | 1;
+    scalar *entries = (scalar *)arena_take(memory, (size_t)job->n * pitch * t.seats, sizeof(scalar), t.seat);
+    squares s = {{entries, (offset)pitch * t.seats, t.seats}, (int64_t)job->n * t.seats};
+    return s;
+}
+
+TEAM_INLINE squares squares_in_memory(const derivative_job *job, int64_t member) {
+    int64_t size = (int64_t)job->n * job->n;
+    squares s = {{(scalar *)job->memory + member * size, job->n, 1}, size * job->operands[VECTORS].batch};
+    return s;
+}
+
+TEAM_INLINE scalar entry_of(const derivative_job *job, int which, members m, int i, int j) {
+    const pumice_matrix *a = &job->operands[which];
+    if (!a->data)
+        return constant(0);
+    return from_complex(load_parts(a, m, integer_of(i), integer_of(j), IS_COMPLEX && is_complex_type(a->type)));
+}
+
+TEAM_INLINE void set_entry(const derivative_job *job, int which, members m, int i, int j, scalar x) {
+    const pumice_matrix *a = &job->operands[which];
+    store_parts(a, m, flag_of(true), i, integer_of(j), to_complex(x), IS_COMPLEX && is_complex_type(a->type));
+}
+
+// The members that failed, and of which nothing is asked.
+TEAM_FUNCTION flag is_left_out(const derivative_job *job, members m) {
+    flag is_out = unless(is_finite_scalar(entry_of(job, VECTORS, m, 0, 0)));
+    NOT_UNROLLED
+    for (int which = OF_A; any_lane(is_out) && which < DERIVATIVE_OPERANDS; which++) {
+        for (int i = 0; !is_result(job, which) && any_lane(is_out) && i < job->operands[which].rows; i++) {
+            NOT_UNROLLED
+            for (int j = 0; j < job->operands[which].columns; j++)
+                is_out &= abs1(entry_of(job, which, m, i, j)) == 0;
+        }
+    }
+    return is_out;
+}
+
+// A defective matrix may have exactly dependent eigenvectors. A change within their rounding error parts them.
+TEAM_INLINE scalar nudged(scalar x) {
+    return add(scale(x, real_of(1 + 2 * EPSILON)), constant(1 / MATH(sqrt)(LARGEST_WORD)));
+}
+
+TEAM_FUNCTION void load_column(const derivative_job *job, rule_step step, members m, square to, int j) {
+    UNROLLED_BY_4
+    for (int i = 0; i < job->n; i++) {
+        scalar x = constant(step.left == IDENTITY && i == j);
+        if (step.left < DERIVATIVE_OPERANDS)
+            x = entry_of(job, step.left, m, step.is_left_adjoint ? j : i, step.is_left_adjoint ? i : j);
+        *at(to, i, j) = conjugate_if(step.is_left_adjoint, x);
+    }
+    if (step.left == VECTORS && !job->is_hermitian)
+        *at(to, j, j) = nudged(*at(to, j, j));
+}
+
+TEAM_FUNCTION void store_column(const derivative_job *job, int which, members m, square from, int j) {
+    flag is_kept = unless(is_left_out(job, m));
+    for (int i = 0; i < job->n; i++) {
+        scalar x = *at(from, i, j);
+        if (job->is_hermitian && job->is_reverse)
+            x = add(scale(x, real_of(0.5)), scale(conjugate(*at(from, j, i)), real_of(0.5)));
+        set_entry(job, which, m, i, j, zero_unless(is_kept, x));
+    }
+}
+
+// The row of the entry that the phase convention made real and positive, or -1. The slack allows for rounding since.
+TEAM_FUNCTION integer find_anchor(square v, int n, int j) {
+    real largest = real_of(0);
+    for (int i = 0; i < n; i++)
+        largest = real_max(largest, largest_part(*at(v, i, j)));
+    real unit = unit_scale(largest), most = real_of(0);
+    for (int i = 0; i < n; i++)
+        most = real_max(most, abs_squared(scale(*at(v, i, j), unit)));
+    real least = real_sqrt(most) * (1 - MATH(sqrt)(EPSILON) - 8 * EPSILON);
+    integer anchor = integer_of(-1);
+    for (int i = n - 1; i >= 0; i--) {
+        cplx x = to_complex(*at(v, i, j));
+        anchor = choose_integer((x.im == 0) & (x.re * unit >= least), integer_of(i), anchor);
+    }
+    return anchor;
+}
+
+// Forward, x -= v (Re v^H x + i Im x_k / v_k) for the anchor k. For eigh, DIVIDE keeps the length.
+TEAM_FUNCTION void project_column(const derivative_job *job, square v, square x, int j) {
+    integer anchor = find_anchor(v, job->n, j);
+    scalar overlap = constant(0);
+    real height = real_of(INFINITY), lift = real_of(0);
+    for (int i = 0; i < job->n; i++) {
+        overlap = add_product(overlap, conjugate(*at(v, i, j)), *at(x, i, j));
+        height = choose(anchor == i, real_part(*at(v, i, j)), height);
+        lift = choose(anchor == i, to_complex(*at(x, i, j)).im, lift);
+    }
+    real stretch = job->is_hermitian ? real_of(0) : real_part(overlap);
+    real turn = (job->is_reverse ? to_complex(overlap).im : lift) / height;
+    scalar along = from_complex(complex_of(stretch, job->is_reverse ? real_of(0) : turn));
+    scalar at_anchor = from_complex(complex_of(real_of(0), job->is_reverse ? turn : real_of(0)));
+    for (int i = 0; i < job->n; i++)
+        *at(x, i, j) =
+            subtract(subtract_product(*at(x, i, j), *at(v, i, j), along), zero_unless(anchor == i, at_anchor));
+}
+
+// Within a cluster, vectors do not turn into one another, and share alike what B's change asks of them.
+TEAM_FUNCTION void divide_column(const derivative_job *job, members m, square y, square x, int j) {
+    real largest = real_of(0), sign = real_of(job->pencil == PUMICE_BAX_LAMBDA_X ? -1 : 1); // d(B⁻¹) = -B⁻¹ dB B⁻¹
+    for (int i = 0; i < job->n; i++)
+        largest = real_max(largest, largest_part(entry_of(job, VALUES, m, i, 0)));
+    real unit = balancing_power(largest), width = (word)job->cluster_width * (largest * unit);
+    scalar own = entry_of(job, VALUES, m, j, 0), change = entry_of(job, job->is_reverse ? OF_VALUES : VALUES, m, j, 0);
+    for (int i = 0; i < job->n; i++) {
+        scalar other = entry_of(job, VALUES, m, i, 0), gap = subtract(scale(own, unit), scale(other, unit));
+        flag is_apart = unless(abs_squared(gap) <= width * width);
+        scalar by_gap = zero_unless(is_apart, inverse(conjugate_if(job->is_reverse, gap))), given = *at(y, i, j);
+        real weight = job->pencil == PUMICE_ABX_LAMBDA_X ? real_part(other) : -real_part(own);
+        real of_b = sign * choose(is_apart, weight * unit * real_part(by_gap), real_of(-0.5));
+        scalar result = scale(multiply(given, by_gap), unit);
+        if (job->is_reverse) {
+            scalar diagonal = i == j ? change : constant(0);
+            result = add(result, diagonal);
+            if (job->is_hermitian)
+                *at(x, i, j) = add(scale(given, of_b), scale(diagonal, sign * weight));
+        } else {
+            scalar part = job->is_hermitian ? *at(x, i, j) : constant(0);
+            result = job->is_hermitian ? add(result, scale(part, of_b)) : result;
+            change = i == j ? add(given, scale(part, sign * weight)) : change;
+        }
+        *at(y, i, j) = result;
+    }
+    if (!job->is_reverse && job->operands[OF_VALUES].data)
+        set_entry(job, OF_VALUES, m, j, 0, zero_unless(unless(is_left_out(job, m)), change));
+}
+
+TEAM_FUNCTION void run_on_column(const derivative_job *job, rule_step step, members m, squares s, int j) {
+    if (step.kind == LOAD)
+        load_column(job, step, m, square_named(s, step.to, false), j);
+    else if (step.kind == STORE)
+        store_column(job, step.to, m, square_named(s, step.left, false), j);
+    else if (step.kind == DIVIDE)
+        divide_column(job, m, square_named(s, Y, false), square_named(s, X, false), j);
+    else if (IS_COMPLEX)
+        project_column(job, square_named(s, V, false), square_named(s, X, false), j);
+}
+
+// A^H B is the conjugate of A^T conj(B), which keeps conjugation out of the inner loop's left factor.
+TEAM_FUNCTION void multiply_column(rule_step step, squares s, int n, int j) {
+    square a = square_named(s, step.left, step.is_left_adjoint), b = square_named(s, step.right, step.is_right_adjoint);
+    NOT_UNROLLED
+    for (int i = 0; i < n; i += PRODUCT_ROWS) {
+        const scalar *rows[PRODUCT_ROWS];
+        scalar sums[PRODUCT_ROWS];
+        UNROLLED
+        for (int r = 0; r < PRODUCT_ROWS; r++)
+            rows[r] = at(a, MIN(i + r, n - 1), 0), sums[r] = constant(0);
+        for (int k = 0; k < n; k++) {
+            scalar factor = conjugate_if(step.is_left_adjoint != step.is_right_adjoint, *at(b, k, j));
+            UNROLLED
+            for (int r = 0; r < PRODUCT_ROWS; r++)
+                sums[r] = add_product(sums[r], rows[r][k * a.column_stride], factor);
+        }
+        UNROLLED
+        for (int r = 0; r < PRODUCT_ROWS; r++)
+            if (i + r < n)
+                *at(square_named(s, step.to, false), i + r, j) = conjugate_if(step.is_left_adjoint, sums[r]);
+    }
+}
+
+TEAM_FUNCTION void run_rule(team t, const derivative_job *job, members m, arena memory) {
+    squares s = take_squares(&memory, t, job);
+    NOT_UNROLLED
+    for (int k = 0; k < job->step_count; k++) {
+        rule_step step = job->steps[k];
+        if (step.kind == SOLVE) {
+            augmented system = {square_named(s, step.left, false), job->n, job->n, 2 * job->n};
+            eliminate(t, system, false);
+            substitute_back(t, system);
+        }
+        NOT_UNROLLED
+        for (int j = t.rank; step.kind != SOLVE && j < job->n; j += t.size) {
+            if (step.kind == MULTIPLY)
+                multiply_column(step, s, job->n, j);
+            else
+                run_on_column(job, step, m, s, j);
+        }
+        team_sync(t);
+    }
+}
+
+// For a job with its own memory.
+TEAM_FUNCTION void run_column_steps(const derivative_job *job, int64_t member, int j) {
+    members m = {member, 1};
+    NOT_UNROLLED
+    for (int k = 0; k < job->step_count; k++)
+        run_on_column(job, job->steps[k], m, squares_in_memory(job, member), j);
+}
