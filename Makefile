@@ -15,7 +15,7 @@ PYTEST = $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 PYTEST_FLAGS ?= -n $(JOBS)
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
 
-.PHONY: run test sanitize lint format bench clean build/native build/emulated build/sanitized
+.PHONY: run test test-frameworks sanitize lint format bench clean build/native build/emulated build/sanitized
 
 run: $(if $(shell command -v cmake),,$(PACKAGES))
 	cmake -B build/native
@@ -26,9 +26,13 @@ test: build/native build/emulated
 	PYTHONPATH=build/native/python $(PYTEST)
 	PYTHONPATH=build/emulated/python $(PYTEST) -m gpu
 
+# With an interpreter that has more frameworks than `make test` installs; after that, whose build it uses.
+test-frameworks:
+	PYTHONPATH=build/native/python $(PYTEST) -m frameworks
+
 sanitize: build/sanitized
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=build/sanitized/python $(PYTEST) -m "not slow"
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=build/sanitized/python $(PYTEST) -m "not slow and not frameworks"
 
 bench: build/native
 	PYTHONPATH=build/native/python $(PYTHON) -m bench $(ARGS)

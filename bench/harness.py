@@ -29,6 +29,7 @@ class Contender:
     error: Callable[[Any], float]  # of run's result, in units of n eps
     share: float = 1  # a slow peer does this part of the batch, and its time is scaled up
     warm_up: Callable[[], Any] | None = None  # if cheaper than a run
+    workspace: int = 0  # once measured: the most bytes that it took from PyTorch's GPU allocator, beyond its results
 
 
 @dataclass
@@ -113,9 +114,13 @@ def host_lapack(routine: str, a: Any, error: Callable[[Any, Any], float], most: 
     return Contender(run, joined_error, len(part) / len(a), lambda: list(pool.map(solve, [host[:1, :8, :8]] * threads)))
 
 
-def _timed(run: Callable[[], Any]) -> tuple[float, Any]:
+def _gpu() -> Any:
     torch = sys.modules.get("torch")
-    wait = torch.cuda.synchronize if torch and torch.cuda.is_initialized() else lambda: None
+    return torch.cuda if torch and torch.cuda.is_initialized() else None
+
+
+def _timed(run: Callable[[], Any]) -> tuple[float, Any]:
+    wait = gpu.synchronize if (gpu := _gpu()) else lambda: None
     wait()
     start = clock()
     result = run()
@@ -127,10 +132,15 @@ def measure(contender: Contender) -> tuple[float, float]:
     """The median time in milliseconds after a warm-up, and the error."""
     (contender.warm_up or contender.run)()
     times: list[float] = []
+    gpu = _gpu()
+    if gpu:
+        gpu.reset_peak_memory_stats()
     while sum(times) < SECONDS_PER_CONTENDER and len(times) < MOST_REPEATS:
         result = None  # so that its memory is reused
         seconds, result = _timed(contender.run)
         times.append(seconds)
+    if gpu:
+        contender.workspace = gpu.max_memory_allocated() - gpu.memory_allocated()
     return 1e3 * statistics.median(times) / contender.share, contender.error(result)
 
 
@@ -151,6 +161,7 @@ def run_case(label: str, case: Case, target: float | None, with_peers: bool, wit
     ours, error = measure(case.ours)
     line = f"{label}  pumice {ours:9.4g} ms  error {error:4.2f}{'' if error <= ERROR_BOUND else ' WRONG'}"
     line += case.note()
+    line += f"  workspace {case.ours.workspace / 2**20:.4g} MiB" if case.ours.workspace else ""
     peers = {name: measure(peer) for name, peer in case.peers.items() if with_peers}
     if right := [ms for ms, peer_error in peers.values() if peer_error <= ERROR_BOUND]:
         ratio = min(right) / ours

@@ -1,5 +1,8 @@
 """Arrays of each framework go in and come out, on their own device and stream."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -8,6 +11,7 @@ from checks import check_eig
 from families import make
 from support import needs_card
 
+pytestmark = pytest.mark.frameworks
 PLACES = ["cpu", pytest.param("cuda", marks=needs_card)]
 
 
@@ -65,13 +69,7 @@ def test_cupy(dtype, run_on):
         check_eig(a[::-1, ::-1], w.get(), v.get())
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("place", PLACES)
-def test_jax(place, dtype):
-    jax = pytest.importorskip("jax")
-    jax.config.update("jax_enable_x64", True)
-    a = make("gaussian", 6, dtype, 5)
-    array = jax.device_put(a, jax.devices(place)[0])
-    w, v, status = pumice.eig(array, return_status=True)
-    assert w.device == v.device == status.device == array.device
-    check_eig(a, np.asarray(w), np.asarray(v))
+def test_no_framework_is_imported_before_it_is_used():
+    program = "import pumice, sys; pumice.patch(); pumice.funm([[1]], abs); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"torch", "jax", "paddle", "cupy", "dask"} & set(modules)

@@ -1,6 +1,10 @@
 // pumice._native: the C API on DLPack capsules. _native.pyi gives the signatures.
 #include "routine.h"
 
+#include <stdlib.h>
+
+#define WORKSPACE_ALIGNMENT 64
+
 static int is_interrupted(void *user, double fraction_done) {
     (void)user, (void)fraction_done;
     PyGILState_STATE state = PyGILState_Ensure();
@@ -9,11 +13,40 @@ static int is_interrupted(void *user, double fraction_done) {
     return raised;
 }
 
+// The workspace of a framework's allocator: `user` is a tuple of its two functions.
+static void *allocate_through(void *user, size_t bytes, pumice_device device, void *stream) {
+    if (device == PUMICE_CPU)
+        return aligned_alloc(WORKSPACE_ALIGNMENT, (bytes / WORKSPACE_ALIGNMENT + 1) * WORKSPACE_ALIGNMENT);
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *address = PyObject_CallFunction(PyTuple_GetItem(user, 0), "KK", (unsigned long long)Py_MAX(bytes, 1),
+                                              (unsigned long long)(uintptr_t)stream);
+    void *memory = address ? PyLong_AsVoidPtr(address) : NULL;
+    Py_XDECREF(address);
+    PyErr_Clear(); // the library reports it
+    PyGILState_Release(state);
+    return memory;
+}
+
+// An exception may be pending, as after Ctrl-C.
+static void release_through(void *user, void *memory, pumice_device device, void *Py_UNUSED(stream)) {
+    if (device == PUMICE_CPU) {
+        free(memory);
+        return;
+    }
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *kind, *value, *traceback;
+    PyErr_Fetch(&kind, &value, &traceback);
+    Py_XDECREF(PyObject_CallFunction(PyTuple_GetItem(user, 1), "K", (unsigned long long)(uintptr_t)memory));
+    PyErr_Restore(kind, value, traceback);
+    PyGILState_Release(state);
+}
+
 static void destroy_context(PyObject *capsule) { pumice_context_destroy(PyCapsule_GetPointer(capsule, CONTEXT_NAME)); }
 
 static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *arguments) {
     int device;
-    if (!PyArg_ParseTuple(arguments, "i", &device))
+    PyObject *allocator = NULL; // which must outlive the context
+    if (!PyArg_ParseTuple(arguments, "i|O!", &device, &PyTuple_Type, &allocator))
         return NULL;
     pumice_context *ctx;
     pumice_status status = pumice_context_create(&ctx, device);
@@ -23,6 +56,8 @@ static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *arguments
         pumice_context_set_progress(ctx, is_interrupted, NULL);
     else
         pumice_context_destroy(ctx);
+    if (capsule && allocator && PyTuple_Size(allocator) == 2)
+        pumice_context_set_allocator(ctx, &(pumice_allocator){allocate_through, release_through, allocator});
     return capsule;
 }
 
@@ -114,13 +149,13 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pumice._nativ
                                  .m_methods = functions};
 
 extern PyMethodDef factor_functions[], matmul_functions[];
-extern PyMethodDef eig_functions[];
+extern PyMethodDef eig_functions[], derivative_functions[];
 extern PyMethodDef eigh_functions[], svd_functions[];
 extern PyMethodDef operator_functions[], krylov_functions[], select_functions[], trace_functions[];
 
 static PyMethodDef *const capabilities[] = {
     factor_functions,   matmul_functions, eig_functions,    eigh_functions,   svd_functions,
-    operator_functions, trace_functions,  krylov_functions, select_functions,
+    operator_functions, trace_functions,  krylov_functions, select_functions, derivative_functions,
 };
 
 PyMODINIT_FUNC PyInit__native(void) {

@@ -1,13 +1,15 @@
-"""Eigenproblems on the CPU and the GPU, for NumPy, PyTorch, CuPy and JAX arrays."""
+"""Eigenproblems on the CPU and the GPU, for NumPy, PyTorch, JAX, CuPy, Paddle and Dask arrays."""
 
-from . import _native
-from ._call import LinAlgError, Status
+from . import _frameworks, _native
 from ._eig import EigResult, LeftEigResult, SchurResult, eig, eig_condition, eigvals, schur
 from ._eigh import EighResult, eigh, eigvalsh
 from ._factor import QRResult, SlogdetResult, cholesky, cond_estimate, inv, qr, slogdet, tri_inv
+from ._funm import funm
 from ._krylov import KrylovInfo, cg, eigsh, gmres, parict, parilut
 from ._matmul import convert, matmul
 from ._operator import ConvergenceWarning, Operator
+from ._patch import patch, unpatch
+from ._request import LinAlgError, Status
 from ._runtime import Backend, backends, get_threads, set_blas_serialize, set_threads, tuning, use_blas
 from ._select import select
 from ._solve import LUFactors, SolveInfo, lu_factor, lu_solve, solve
@@ -58,6 +60,7 @@ __all__ = [
     "eigsh",
     "eigvals",
     "eigvalsh",
+    "funm",
     "get_threads",
     "gmres",
     "interpolate",
@@ -69,6 +72,7 @@ __all__ = [
     "matmul",
     "parict",
     "parilut",
+    "patch",
     "pinv",
     "qr",
     "schatten",
@@ -87,5 +91,10 @@ __all__ = [
     "tri_inv",
     "trlinfrac",
     "tuning",
+    "unpatch",
     "use_blas",
 ]
+
+for _name in __all__:
+    if _name.islower():
+        _frameworks.keep_from_rewriting(globals()[_name])

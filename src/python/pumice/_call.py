@@ -1,45 +1,13 @@
 """What every dense routine does round its native call: devices, outputs, statuses and errors."""
 
-from collections.abc import Callable, Sequence
-from enum import IntEnum
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from ._frameworks import FLOATING_TYPES, Source, source_of
-from ._runtime import CPU, context, cuda, parse_device
+from ._frameworks import COMPLEX_TYPES, FLOATING_TYPES, Source, source_of
+from ._request import Output, Request
 
 OnError = Literal["raise", "nan"]
-Output = tuple[tuple[int, ...], str] | None  # shape and type, or not wanted
-
-
-class Status(IntEnum):
-    """The outcome for one matrix."""
-
-    OK = 0
-    NOT_FINITE = 1
-    NO_CONVERGENCE = 2
-    OVERFLOW = 3
-    SINGULAR = 4
-    NOT_POSITIVE_DEFINITE = 5
-    INSEPARABLE = 6
-
-
-class LinAlgError(ValueError):
-    """A matrix failed. `index` is its place in the batch dimensions, and `status` the cause."""
-
-    index: tuple[int, ...]
-    status: Status
-    minor: int  # from `cholesky`, and of B in `eigh`: the order of the leading minor that is not positive definite
-
-
-def _error(batch: tuple[int, ...], flat_index: int, status: int, cause: str) -> LinAlgError:
-    index: tuple[int, ...] = ()
-    for length in reversed(batch):
-        flat_index, position = divmod(flat_index, length)
-        index = (position, *index)
-    place = f"matrix {index[0] if len(index) == 1 else index} of the batch" if index else "the matrix"
-    error = LinAlgError(f"{place} failed: {cause}")
-    error.index, error.status = index, Status(status)
-    return error
+_WITHOUT_STATUSES = ("matmul", "convert", "select", "eig_forward", "eig_reverse")
 
 
 def square_shape(source: Source) -> tuple[int, ...]:
@@ -51,10 +19,19 @@ def square_shape(source: Source) -> tuple[int, ...]:
     return shape
 
 
+def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
+    """NumPy's rule, for lengths that may be symbols."""
+    extra = len(second) - len(first)
+    lengths = list(zip((1,) * extra + first, (1,) * -extra + second, strict=True))
+    if any(m != n and m != 1 and n != 1 for m, n in lengths):
+        raise ValueError(f"the batch dimensions {first} and {second} cannot be broadcast")
+    return tuple([n if m == 1 else m for m, n in lengths])
+
+
 def pair_of(a: Any, b: Any, b_dimensions: int = 2, types: tuple[str, ...] = FLOATING_TYPES) -> tuple[Source, Any]:
     """Two inputs in one type and with the same batch dimensions: the first as a source, the second as an array."""
     first, second = source_of(a, types), source_of(b, types)
-    if type(first) is not type(second) or first.device != second.device:
+    if not first.is_beside(second):
         raise TypeError("both inputs must be arrays of the same framework on the same device")
     shapes = tuple(first.array.shape), tuple(second.array.shape)
     if len(shapes[0]) < 2 or len(shapes[1]) < b_dimensions:
@@ -62,28 +39,17 @@ def pair_of(a: Any, b: Any, b_dimensions: int = 2, types: tuple[str, ...] = FLOA
     batches = shapes[0][:-2], shapes[1][: len(shapes[1]) - b_dimensions]
     if first.type_name == second.type_name and batches[0] == batches[1]:
         return first, second.array
-    import numpy
-
-    type_name, batch = first.type_name, numpy.broadcast_shapes(*batches)
+    type_name, batch = first.type_name, _broadcast(*batches)
     if type_name != second.type_name:  # float32 holds either half-precision type
-        type_name = numpy.result_type(
-            *(s.type_name if s.type_name in FLOATING_TYPES else "float32" for s in (first, second))
-        ).name
+        names = type_name, second.type_name
+        type_name = "float64" if "float64" in names or "complex128" in names else "float32"
+        type_name = COMPLEX_TYPES[type_name] if "complex64" in names or "complex128" in names else type_name
     first = source_of(first.expanded(type_name, batch + shapes[0][-2:]), types)
     return first, second.expanded(type_name, batch + shapes[1][len(batches[1]) :])
 
 
-def _device_for(source: Source, device: object) -> int:
-    if device is None:
-        return source.device
-    named = parse_device(str(device))
-    if named is not None:
-        return named
-    return cuda(0) if source.device == CPU else source.device
-
-
 def call(
-    routine: Callable[..., tuple[int, int, str] | None],
+    routine: str,
     options: tuple[float, ...],
     source: Source,
     outputs: Sequence[Output],
@@ -98,17 +64,11 @@ def call(
     """
     if on_error not in ("raise", "nan"):
         raise ValueError(f'on_error must be "raise" or "nan", not {on_error!r}')
-    target = context(_device_for(source, device))
-    batch = tuple(source.array.shape[:-2])
-    raises = on_error == "raise" and not source.is_capturing()
-    arrays = [output and source.empty(*output) for output in outputs]
-    status = None if raises else source.empty(batch, "int32")
-    capsules = [
-        None if array is None else source.export(array) for array in (source.array, *more_inputs, *arrays, status)
-    ]
-    if failure := routine(target, source.stream, options, capsules):
-        raise _error(batch, *failure)
-    results = [array for array in arrays if array is not None]
-    if return_status:
-        results.append(source.zeros(batch, "int32") if raises else status)
-    return source.finish(results)
+    inputs, batch = (source.array, *more_inputs), tuple(source.array.shape[:-2])
+    raises = routine in _WITHOUT_STATUSES or (on_error == "raise" and not source.is_recording(inputs))
+    members = tuple([output and (output[0][len(batch) :], output[1]) for output in outputs])
+    request = Request(routine, options, members, None if device is None else str(device), raises)
+    results = source.submit(request, inputs)
+    if raises:
+        return [*results, source.zeros(batch, "int32")] if return_status else results
+    return results if return_status else results[:-1]

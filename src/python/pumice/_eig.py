@@ -2,9 +2,8 @@
 
 from typing import Any, Literal, NamedTuple, overload
 
-from . import _native
 from ._call import OnError, call, pair_of, square_shape
-from ._frameworks import source_of
+from ._frameworks import COMPLEX_TYPES, REAL_TYPES, source_of
 
 Balance = Literal["auto", "permute", "none"]
 Sort = Literal["real", "modulus"] | None
@@ -12,8 +11,6 @@ Sort = Literal["real", "modulus"] | None
 _BALANCES = ("auto", "permute", "none")
 _SORTS = (None, "real", "modulus")
 _SELECTIONS = (None, "lhp", "rhp", "iuc", "ouc")
-_REAL = {"complex64": "float32", "complex128": "float64"}
-_COMPLEX = {"float32": "complex64", "float64": "complex128", "complex64": "complex64", "complex128": "complex128"}
 
 
 class EigResult(NamedTuple):
@@ -80,23 +77,28 @@ class ConditionStatusResult(NamedTuple):
     status: Any
 
 
-def _decompose(a: Any, b: Any, wanted: str, sort: Sort, balance: Balance, *handling: Any) -> list[Any]:
-    """`wanted` has a letter for each of the left and right vectors and the condition numbers."""
+def decompose_general(
+    a: Any, b: Any, wanted: str, sort: Sort, balance: Balance, *handling: Any, cluster_width: float = 0
+) -> list[Any]:
+    """`wanted` has a letter for each of the left and right vectors and the condition numbers.
+
+    The cluster width is for the derivative, as in the C API.
+    """
     if balance not in _BALANCES:
         raise ValueError(f'balance must be "auto", "permute" or "none", not {balance!r}')
     if sort not in _SORTS:
         raise ValueError(f'sort must be "real", "modulus" or None, not {sort!r}')
     source, b = (source_of(a), None) if b is None else pair_of(a, b)
-    shape, result_type = square_shape(source), _COMPLEX[source.type_name]
+    shape, result_type = square_shape(source), COMPLEX_TYPES[source.type_name]
     outputs = (
         (shape[:-1], result_type),
         (shape, result_type) if "l" in wanted else None,
         (shape, result_type) if "r" in wanted else None,
-        (shape[:-1], _REAL[result_type]) if "c" in wanted else None,
+        (shape[:-1], REAL_TYPES[result_type]) if "c" in wanted else None,
     )
     device, on_error, return_status = handling
-    options = _BALANCES.index(balance), _SORTS.index(sort)
-    return call(_native.eig, options, source, outputs, device, on_error, return_status, (b,))
+    options = _BALANCES.index(balance), _SORTS.index(sort), cluster_width
+    return call("eig", options, source, outputs, device, on_error, return_status, (b,))
 
 
 @overload
@@ -151,7 +153,7 @@ def eig(
             wait for the GPU.
         return_status: Append an int32 array with each matrix's `Status`.
     """
-    results = _decompose(a, b, "lr" if left else "r", sort, balance, device, on_error, return_status)
+    results = decompose_general(a, b, "lr" if left else "r", sort, balance, device, on_error, return_status)
     if return_status:
         return LeftEigStatusResult(*results) if left else EigStatusResult(*results)
     return LeftEigResult(*results) if left else EigResult(*results)
@@ -168,7 +170,7 @@ def eigvals(
     return_status: bool = False,
 ) -> Any:
     """The eigenvalues that `eig` returns, bit for bit, without the vectors."""
-    results = _decompose(a, b, "", sort, balance, device, on_error, return_status)
+    results = decompose_general(a, b, "", sort, balance, device, on_error, return_status)
     return EigvalsStatusResult(*results) if return_status else results[0]
 
 
@@ -182,7 +184,7 @@ def eig_condition(
     return_status: bool = False,
 ) -> Any:
     """The eigenvalues, and the condition number of each: a small change E moves it by at most about that times ‖E‖₂."""
-    results = _decompose(a, None, "c", sort, balance, device, on_error, return_status)
+    results = decompose_general(a, None, "c", sort, balance, device, on_error, return_status)
     return ConditionStatusResult(*results) if return_status else ConditionResult(*results)
 
 
@@ -205,7 +207,7 @@ def schur(
     mask = None if sort is None or isinstance(sort, str) else source.mask(sort, shape[:-1])
     selection = _SELECTIONS.index(sort) if mask is None else len(_SELECTIONS)
     outputs = (shape, source.type_name), (shape, source.type_name), (shape[:-2], "int32") if selection else None
-    results = call(_native.schur, (selection,), source, outputs, device, on_error, return_status, (mask,))
+    results = call("schur", (selection,), source, outputs, device, on_error, return_status, (mask,))
     if selection:
         return SortedSchurStatusResult(*results) if return_status else SortedSchurResult(*results)
     return SchurStatusResult(*results) if return_status else SchurResult(*results)

@@ -4,12 +4,12 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from . import _native
-from ._call import LinAlgError, OnError, Status, call, pair_of, square_shape
+from ._call import OnError, call, pair_of, square_shape
 from ._eig import EigStatusResult, EigvalsStatusResult
 from ._frameworks import REAL_TYPES, source_of
+from ._request import LinAlgError, Status
 
-_ALL_VALUES, _VALUE_RANGE, _INDEX_RANGE = range(3)  # as in the C API
+ALL_VALUES, VALUE_RANGE, INDEX_RANGE = range(3)  # as in the C API
 
 
 class EighResult(NamedTuple):
@@ -23,13 +23,13 @@ def _subset(n: int, by_index: Sequence[int] | None, by_value: Sequence[float] | 
         raise ValueError("give subset_by_index or subset_by_value, not both")
     if by_value is not None:
         low, high = map(float, by_value)
-        return _VALUE_RANGE, low, high, n
+        return VALUE_RANGE, low, high, n
     if by_index is None:
-        return _ALL_VALUES, 0, 0, n
+        return ALL_VALUES, 0, 0, n
     first, last = map(operator.index, by_index)
     if not 0 <= first <= last < n:
         raise ValueError(f"subset_by_index must have 0 <= lo <= hi < {n}, but is [{first}, {last}]")
-    return _INDEX_RANGE, first, last, last - first + 1
+    return INDEX_RANGE, first, last, last - first + 1
 
 
 def _blame_b(error: LinAlgError, b: Any, lower: bool, is_factor: bool, device: object) -> None:
@@ -37,14 +37,14 @@ def _blame_b(error: LinAlgError, b: Any, lower: bool, is_factor: bool, device: o
     if is_factor:
         error.minor = 1 + int((abs(b.diagonal())).argmin())
     else:
-        source = source_of(b)
+        source = source_of(source_of(b).constant(b))
         outputs = ((tuple(b.shape[:1]), REAL_TYPES[source.type_name]), None, ((), "int32"))
-        error.minor = int(call(_native.eigh, (not lower,), source, outputs, device, "nan", False, (b,))[1])
+        error.minor = int(call("eigh", (not lower,), source, outputs, device, "nan", False, (source.array,))[1])
     place = str(error).partition(" failed")[0]
     error.args = (f"{place} failed: B is not positive definite: its leading minor of order {error.minor} is not",)
 
 
-def _decompose(
+def decompose_hermitian(
     a: Any,
     b: Any,
     has_vectors: bool,
@@ -55,6 +55,7 @@ def _decompose(
     device: object,
     on_error: OnError,
     return_status: bool,
+    cluster_width: float = 0,
 ) -> list[Any]:
     if pencil not in (1, 2, 3):
         raise ValueError(f"type must be 1, 2 or 3, not {pencil!r}")
@@ -64,15 +65,15 @@ def _decompose(
     shape = square_shape(source)
     kind, start, end, count = _subset(shape[-1], *subsets)
     values, vectors = ((*shape[:-2], count), REAL_TYPES[source.type_name]), ((*shape[:-1], count), source.type_name)
-    options = (not lower, pencil - 1, bool(b_is_cholesky), kind, start, end)
+    options = (not lower, pencil - 1, bool(b_is_cholesky), kind, start, end, cluster_width)
     outputs = (values, vectors if has_vectors else None, None)
     try:
-        results = call(_native.eigh, options, source, outputs, device, on_error, return_status, (b,))
+        results = call("eigh", options, source, outputs, device, on_error, return_status, (b,))
     except LinAlgError as error:
         if error.status == Status.NOT_POSITIVE_DEFINITE:
             _blame_b(error, b[error.index], lower, b_is_cholesky, device)
         raise
-    if kind == _VALUE_RANGE and len(shape) == 2 and on_error == "raise" and not source.is_capturing():
+    if kind == VALUE_RANGE and len(shape) == 2 and on_error == "raise" and source_of(results[0]).has_values():
         found = int((results[0] == results[0]).sum())
         results[: 1 + has_vectors] = [result[..., :found] for result in results[: 1 + has_vectors]]
     return results
@@ -111,7 +112,7 @@ def eigh(
         return_status: Append an int32 array with each matrix's `Status`.
     """
     subsets = subset_by_index, subset_by_value
-    results = _decompose(a, b, True, lower, type, subsets, b_is_cholesky, device, on_error, return_status)
+    results = decompose_hermitian(a, b, True, lower, type, subsets, b_is_cholesky, device, on_error, return_status)
     return EigStatusResult(*results) if return_status else EighResult(*results)
 
 
@@ -130,5 +131,5 @@ def eigvalsh(
 ) -> Any:
     """The eigenvalues of `eigh`, without the vectors."""
     subsets = subset_by_index, subset_by_value
-    results = _decompose(a, b, False, lower, type, subsets, b_is_cholesky, device, on_error, return_status)
+    results = decompose_hermitian(a, b, False, lower, type, subsets, b_is_cholesky, device, on_error, return_status)
     return EigvalsStatusResult(*results) if return_status else results[0]

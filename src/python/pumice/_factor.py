@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from . import _native
-from ._call import LinAlgError, OnError, Status, call, square_shape
+from ._call import OnError, call, square_shape
 from ._frameworks import REAL_TYPES, source_of
+from ._request import LinAlgError, Status
 
 
 class StatusResult(NamedTuple):
@@ -49,12 +49,12 @@ def cholesky(
     source = source_of(a)
     factor = (square_shape(source), source.type_name)
     try:
-        return _single(call(_native.cholesky, (upper,), source, (factor, None), device, on_error, return_status))
+        return _single(call("cholesky", (upper,), source, (factor, None), device, on_error, return_status))
     except LinAlgError as error:
         if error.status == Status.NOT_POSITIVE_DEFINITE:
             member = source_of(source.array[error.index])
             outputs = ((factor[0][-2:], factor[1]), ((), "int32"))
-            error.minor = int(call(_native.cholesky, (upper,), member, outputs, device, "nan", False)[1])
+            error.minor = int(call("cholesky", (upper,), member, outputs, device, "nan", False)[1])
             error.args = (f"{error}: its leading minor of order {error.minor} is not",)
         raise
 
@@ -72,14 +72,14 @@ def tri_inv(
     source = source_of(a)
     inverse = (square_shape(source), source.type_name)
     options = (not lower, unit_diagonal)
-    return _single(call(_native.tri_inv, options, source, (inverse,), device, on_error, return_status))
+    return _single(call("tri_inv", options, source, (inverse,), device, on_error, return_status))
 
 
 def inv(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
     """The inverse of square matrices. The options are those of `eig`."""
     source = source_of(a)
     inverse = (square_shape(source), source.type_name)
-    return _single(call(_native.inv, (), source, (inverse,), device, on_error, return_status))
+    return _single(call("inv", (), source, (inverse,), device, on_error, return_status))
 
 
 def slogdet(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
@@ -87,7 +87,7 @@ def slogdet(a: Any, *, device: object = None, on_error: OnError = "raise", retur
     source = source_of(a)
     batch = square_shape(source)[:-2]
     outputs = (batch, source.type_name), (batch, REAL_TYPES[source.type_name])
-    results = [x[()] for x in call(_native.slogdet, (), source, outputs, device, on_error, return_status)]
+    results = [x[()] for x in call("slogdet", (), source, outputs, device, on_error, return_status)]
     return SlogdetStatusResult(*results) if return_status else SlogdetResult(*results)
 
 
@@ -95,9 +95,7 @@ def cond_estimate(a: Any, *, device: object = None, on_error: OnError = "raise",
     """A lower bound on the condition number in the 1-norm, seldom under a third of it; inf for a singular matrix."""
     source = source_of(a)
     estimate = (square_shape(source)[:-2], REAL_TYPES[source.type_name])
-    return _single(
-        [x[()] for x in call(_native.cond_estimate, (), source, (estimate,), device, on_error, return_status)]
-    )
+    return _single([x[()] for x in call("cond_estimate", (), source, (estimate,), device, on_error, return_status)])
 
 
 def qr(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
@@ -107,5 +105,5 @@ def qr(a: Any, *, device: object = None, on_error: OnError = "raise", return_sta
         raise ValueError(f"the input must have at least two dimensions, but its shape is {tuple(source.array.shape)}")
     *batch, m, n = source.array.shape
     outputs = ((*batch, m, min(m, n)), source.type_name), ((*batch, min(m, n), n), source.type_name)
-    results = call(_native.qr, (), source, outputs, device, on_error, return_status)
+    results = call("qr", (), source, outputs, device, on_error, return_status)
     return QRStatusResult(*results) if return_status else QRResult(*results)

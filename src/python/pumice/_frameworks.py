@@ -1,21 +1,26 @@
-"""An input array in each framework: its type, device and stream, and how results like it are made.
+"""An input array in each framework: its type, device and stream, how results like it are made, and who runs a call.
 
 A framework is never imported here: its arrays can only exist once the caller has imported it.
 """
 
 import sys
+from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from . import _native
-from ._runtime import CPU, context, cuda
+from ._request import Request
+from ._runtime import CPU, Allocator, context, cuda
 
 FLOATING_TYPES: tuple[str, ...] = ("float32", "float64", "complex64", "complex128")
 NARROW_TYPES = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 TYPES = (*FLOATING_TYPES, "int32", *NARROW_TYPES)  # in the order of the C API
 REAL_TYPES = {"float32": "float32", "float64": "float64", "complex64": "float32", "complex128": "float64"}
+COMPLEX_TYPES = {name: "complex64" if real == "float32" else "complex128" for name, real in REAL_TYPES.items()}
 _FROM_ML_DTYPES = NARROW_TYPES[1:]  # NumPy can neither name these by itself nor export them
 _NO_SYNCHRONISATION = -1  # DLPack's stream for a consumer that uses the producer's own
 _DEFAULT_STREAM = 1
+_NO_DERIVATIVE = "this routine cannot be differentiated or traced: give it plain arrays, as with detach()"
 
 
 class Source:
@@ -25,6 +30,8 @@ class Source:
     type_name: str
     device = CPU
     stream = 0
+    allocator: Allocator = ()
+    is_writable = True
 
     def __init__(self, array: Any) -> None:
         import numpy
@@ -55,8 +62,26 @@ class Source:
     def beside(self, values: Any) -> Any:
         return self.module.asarray(values)
 
-    def is_capturing(self) -> bool:
+    def is_beside(self, other: "Source") -> bool:
+        return type(self) is type(other) and self.device == other.device
+
+    def is_recording(self, inputs: Sequence[Any]) -> bool:
+        """Whether a call on these arrays is being captured or traced, so that it can neither wait nor raise."""
         return False
+
+    def has_values(self) -> bool:
+        return not self.is_recording((self.array,))
+
+    def is_differentiated(self) -> bool:
+        """Whether a derivative may be taken through the input."""
+        return False
+
+    def constant(self, array: Any) -> Any:
+        """The same values, without a derivative."""
+        return array
+
+    def submit(self, request: Request, inputs: Sequence[Any]) -> list[Any]:
+        return request.run(self, inputs)
 
     def export(self, array: Any) -> object:
         if (name := array.dtype.type.__name__) in _FROM_ML_DTYPES:
@@ -84,7 +109,7 @@ class CuPySource(Source):
             self._stream = self.module.cuda.get_current_stream()
         self.stream = self._stream.ptr
 
-    def is_capturing(self) -> bool:
+    def is_recording(self, inputs: Sequence[Any]) -> bool:
         return bool(self._stream.is_capturing())
 
     def export(self, array: Any) -> object:
@@ -103,13 +128,17 @@ class TorchSource(Source):
     def __init__(self, array: Any) -> None:
         self.module = torch = sys.modules["torch"]
         self.type_name = str(array.dtype).removeprefix("torch.")
-        if array.requires_grad and torch.is_grad_enabled():
-            raise NotImplementedError("gradients are not supported: pass tensor.detach(), or use torch.no_grad()")
-        self.array = array.resolve_conj().resolve_neg() if array.is_conj() or array.is_neg() else array
-        self._device = array.device
+        self.array, self._device = array, array.device
+        self._is_compiling = torch.compiler.is_compiling()
+        self._is_transformed = self._is_compiling or torch._C._are_functorch_transforms_active()
         if array.is_cuda:
             self.device = cuda(self._device.index)
-            self.stream = torch._C._cuda_getCurrentRawStream(self._device.index)  # the public way is ten times slower
+        if array.is_cuda and not self._is_compiling:  # the public ways are ten times slower
+            self.stream = torch._C._cuda_getCurrentRawStream(self._device.index)
+            self.allocator = (
+                torch._C._cuda_cudaCachingAllocator_raw_alloc,
+                torch._C._cuda_cudaCachingAllocator_raw_delete,
+            )
 
     def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
         return self.array.to(getattr(self.module, type_name)).expand(shape)
@@ -117,11 +146,33 @@ class TorchSource(Source):
     def beside(self, values: Any) -> Any:
         return self.module.as_tensor(values, device=self._device)
 
-    def is_capturing(self) -> bool:
-        return self.stream != 0 and bool(self.module.cuda.is_current_stream_capturing())
+    def is_recording(self, inputs: Sequence[Any]) -> bool:
+        return self._is_transformed or (self.stream != 0 and self.module.cuda.is_current_stream_capturing())
+
+    def carries_derivative(self, array: Any) -> bool:
+        forward = self.module.autograd.forward_ad
+        is_dual = forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None
+        return is_dual or (array.requires_grad and self.module.is_grad_enabled())
+
+    def is_differentiated(self) -> bool:
+        return (self._is_transformed and not self._is_compiling) or self.carries_derivative(self.array)
+
+    def constant(self, array: Any) -> Any:
+        return array.detach()
+
+    def submit(self, request: Request, inputs: Sequence[Any]) -> list[Any]:
+        is_plain = not (self._is_transformed or self.array.is_meta or self.module._C._len_torch_dispatch_stack())
+        is_wrapped = self.module._C._functorch.is_functorch_wrapped_tensor  # as after torch.func.vjp has returned
+        if is_plain and not any(x is not None and (self.carries_derivative(x) or is_wrapped(x)) for x in inputs):
+            return request.run(self, inputs)
+        from . import _torch
+
+        return _torch.submit(request, inputs)
 
     def export(self, array: Any) -> object:
-        return self.module.to_dlpack(array)
+        if self.carries_derivative(array):
+            raise NotImplementedError(_NO_DERIVATIVE)
+        return self.module.to_dlpack(array.resolve_conj().resolve_neg() if array.is_conj() or array.is_neg() else array)
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         return self.module.empty(shape, dtype=getattr(self.module, type_name), device=self._device)
@@ -145,53 +196,166 @@ class _Buffer:
 
 
 class JaxSource(Source):
-    """JAX shows its streams to nobody, so work runs on the default stream and is complete when it is handed over."""
+    """Outside a transformation JAX shows no stream, so work runs on the default one, and is waited for."""
+
+    is_writable = False
 
     def __init__(self, array: Any) -> None:
         self.module = jax = sys.modules["jax"]
-        if isinstance(array, jax.core.Tracer):
-            raise NotImplementedError("JAX transformations such as jit, grad and vmap are not supported")
+        self._tracer = jax.core.Tracer
         if array.dtype.kind in "biu":
             array = array.astype("float64" if array.dtype.itemsize == 8 else "float32")
         self.adopt(array)
-        self._dlpack_device = array.__dlpack_device__()
-        if array.device.platform != "cpu":
+        self._place = None if isinstance(array, self._tracer) else array.device
+        self._dlpack_device = array.__dlpack_device__() if self._place else (0, 0)
+        if self._place and self._place.platform != "cpu":
             self.device = cuda(self._dlpack_device[1])
 
     def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
         return self.module.numpy.broadcast_to(self.array.astype(type_name), shape)
 
     def beside(self, values: Any) -> Any:
-        return self.module.numpy.asarray(values, device=self.array.device)
+        return self.module.numpy.asarray(values, device=self._place)
+
+    def is_beside(self, other: Source) -> bool:
+        return type(other) is JaxSource and (
+            self.device == other.device or self.is_recording((self.array, other.array))
+        )
+
+    def is_recording(self, inputs: Sequence[Any]) -> bool:
+        return any(isinstance(x, self._tracer) for x in inputs)
+
+    def is_differentiated(self) -> bool:
+        return not self.has_values()
+
+    def constant(self, array: Any) -> Any:
+        return self.module.lax.stop_gradient(array)
+
+    def submit(self, request: Request, inputs: Sequence[Any]) -> list[Any]:
+        if not self.is_recording(inputs):
+            return request.run(self, inputs)
+        from . import _jax
+
+        return _jax.submit(request, inputs)
 
     def export(self, array: Any) -> object:
         if isinstance(array, _Buffer):
             return array.capsule
+        if isinstance(array, self._tracer):
+            raise NotImplementedError(_NO_DERIVATIVE)
         return array.__dlpack__(stream=None if self.device == CPU else _DEFAULT_STREAM)
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         return _Buffer(_native.allocate(context(self.device), TYPES.index(type_name), shape), self._dlpack_device)
 
     def zeros(self, shape: tuple[int, ...], type_name: str) -> Any:
-        return self.module.numpy.zeros(shape, type_name, device=self.array.device)
+        return self.module.numpy.zeros(shape, type_name, device=self._place)
 
     def finish(self, results: list[Any]) -> list[Any]:
         _native.wait(context(self.device))
         return [self.module.numpy.from_dlpack(r) if isinstance(r, _Buffer) else r for r in results]
 
 
-_FRAMEWORKS = (("torch", "Tensor", TorchSource), ("cupy", "ndarray", CuPySource), ("jax", "Array", JaxSource))
+class PaddleSource(Source):
+    is_writable = False
+
+    def __init__(self, array: Any) -> None:
+        self.module = paddle = sys.modules["paddle"]
+        self.array, self.type_name = array, array.dtype.name.lower()
+        self._place = array.place if paddle.in_dynamic_mode() else None
+        if self._place is not None and self._place.is_gpu_place():
+            self.device = cuda(array.place.gpu_device_id())
+            self.stream = paddle.device.current_stream(array.place).stream_base.cuda_stream
+
+    def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
+        array = self.array.astype(type_name)
+        return array if tuple(array.shape) == shape else array.expand(shape)
+
+    def beside(self, values: Any) -> Any:
+        return values if kind_of(values) is PaddleSource else self.module.to_tensor(values, place=self._place)
+
+    def is_recording(self, inputs: Sequence[Any]) -> bool:
+        return not self.module.in_dynamic_mode()
+
+    def is_differentiated(self) -> bool:
+        return not self.array.stop_gradient and self.module.is_grad_enabled()
+
+    def constant(self, array: Any) -> Any:
+        copy = array.detach() if self.has_values() else self.module.assign(array)  # a static detach() cannot be run
+        copy.stop_gradient = True
+        return copy
+
+    def submit(self, request: Request, inputs: Sequence[Any]) -> list[Any]:
+        from . import _paddle
+
+        return _paddle.submit(request, inputs)
+
+    def export(self, array: Any) -> object:
+        if not self.has_values() or PaddleSource(array).is_differentiated():
+            raise NotImplementedError(_NO_DERIVATIVE)
+        return self.module.utils.dlpack.to_dlpack(array)
+
+    def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
+        return self.module.empty(shape, type_name, device=self._place)
+
+    def zeros(self, shape: tuple[int, ...], type_name: str) -> Any:
+        return self.module.zeros(shape, type_name, device=self._place)
+
+
+class DaskSource(Source):
+    is_writable = False
+
+    def __init__(self, array: Any) -> None:
+        self.module = sys.modules["dask.array"]
+        self.adopt(array)
+
+    def expanded(self, type_name: str, shape: tuple[int, ...]) -> Any:
+        return self.module.broadcast_to(self.array.astype(type_name), shape)
+
+    def has_values(self) -> bool:
+        return False
+
+    def submit(self, request: Request, inputs: Sequence[Any]) -> list[Any]:
+        from . import _dask
+
+        return _dask.submit(request, inputs)
+
+    def export(self, array: Any) -> object:
+        raise TypeError("this routine takes no Dask array: give it the result of compute()")
+
+    def zeros(self, shape: tuple[int, ...], type_name: str) -> Any:
+        return self.module.zeros(shape, dtype=type_name)
+
+
+_FRAMEWORKS = (
+    ("torch", "Tensor", TorchSource),
+    ("cupy", "ndarray", CuPySource),
+    ("jax", "Array", JaxSource),
+    ("paddle", "Tensor", PaddleSource),
+    ("paddle.pir", "Value", PaddleSource),
+    ("dask.array", "Array", DaskSource),
+)
+
+
+def kind_of(array: Any) -> type[Source]:
+    for module, array_class, source in _FRAMEWORKS:
+        if isinstance(array, getattr(sys.modules.get(module), array_class, ())):
+            return source
+    return Source
 
 
 def source_of(array: Any, types: tuple[str, ...] = FLOATING_TYPES) -> Source:
-    kind: type[Source] = Source
-    for module, array_class, source in _FRAMEWORKS:
-        if isinstance(array, getattr(sys.modules.get(module), array_class, ())):
-            kind = source
-            break
+    kind = kind_of(array)
     found = kind(array)
     if found.type_name in types:
         return found
-    if kind is TorchSource:
-        raise TypeError(f"a tensor of {array.dtype} is not supported: convert it, as with .to(torch.float64)")
+    if kind in (TorchSource, PaddleSource):
+        way = ".to(torch.float64)" if kind is TorchSource else '.astype("float64")'
+        raise TypeError(f"a tensor of {found.type_name} is not supported: convert it, as with {way}")
     raise TypeError(f"the type must be {', '.join(types[:-1])} or {types[-1]}, not {found.type_name}")
+
+
+def keep_from_rewriting(function: Any) -> None:
+    """What paddle.jit.not_to_static does, without importing Paddle. Its rewriting of source would break ours."""
+    options = SimpleNamespace(need_transform=lambda mode: mode.name != "AST", need_capture_control_flow=lambda: False)
+    function.___jit_transform_options___ = options

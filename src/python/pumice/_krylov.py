@@ -11,10 +11,10 @@ from importlib import import_module
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from . import _native
-from ._call import LinAlgError, Status
 from ._eigh import EighResult
 from ._frameworks import Source, source_of
 from ._operator import ConvergenceWarning, Operator, as_operator, checked, choice, companion
+from ._request import LinAlgError, Status
 from ._terms import CALLBACK, DENSE, Term, cast
 
 

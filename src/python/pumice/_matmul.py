@@ -1,10 +1,10 @@
 """Products, and conversions between formats."""
 
+import sys
 from typing import Any
 
-from . import _native
 from ._call import call, pair_of
-from ._frameworks import FLOATING_TYPES, NARROW_TYPES, JaxSource, Source, TorchSource, source_of
+from ._frameworks import FLOATING_TYPES, NARROW_TYPES, Source, TorchSource, kind_of, source_of
 
 _CONVERTIBLE = FLOATING_TYPES + NARROW_TYPES
 _MULTIPLIABLE = (*FLOATING_TYPES, "float16", "bfloat16")
@@ -37,17 +37,18 @@ def convert(x: Any, dtype: Any, *, device: object = None) -> Any:
     if len(shape) < 2:
         source.array = source.array.reshape(1, *(shape or (1,)))
     output = (tuple(source.array.shape), _type_name(dtype))
-    return call(_native.convert, (), source, (output,), device, "raise", False)[0].reshape(shape)
+    return call("convert", (), source, (output,), device, "raise", False)[0].reshape(shape)
 
 
 def _unconjugated(x: Any) -> tuple[Any, bool]:
     """PyTorch conjugates lazily, and BLAS can too."""
-    return (x.conj(), True) if hasattr(x, "is_conj") and x.is_conj() else (x, False)
+    is_lazy = kind_of(x) is TorchSource and not sys.modules["torch"].compiler.is_compiling() and x.is_conj()
+    return (x.conj(), True) if is_lazy else (x, False)
 
 
 def _destination(out: Any, source: Source, shape: tuple[int, ...]) -> Any:
     target = source_of(out, _MULTIPLIABLE)
-    if type(target) is not type(source) or isinstance(source, JaxSource) or target.device != source.device:
+    if type(target) is not type(source) or not source.is_writable or target.device != source.device:
         raise TypeError("out must be a writable array of the inputs' framework, on their device")
     if target.array is not out or not (isinstance(source, TorchSource) or getattr(out.flags, "writeable", True)):
         raise ValueError("out must be writable, of a floating-point type, and aligned in the machine's byte order")
@@ -91,14 +92,14 @@ def matmul(
         if beta:
             raise ValueError("beta needs an out to multiply")
         output = (full, source.type_name if out_dtype is None else _type_name(out_dtype))
-        result = call(_native.matmul, options, source, (output,), device, "raise", False, (right,))[0]
+        result = call("matmul", options, source, (output,), device, "raise", False, (right,))[0]
         return result if full == shape else result.reshape(shape)
     target = _destination(out, source, shape)
     if out_dtype is not None and _type_name(out_dtype) != target.type_name:
         raise TypeError(f"out is {target.type_name}, but out_dtype is {_type_name(out_dtype)}")
     matrices = out[..., None] if is_column else out
     call(
-        _native.matmul,
+        "matmul",
         options,
         source,
         (),

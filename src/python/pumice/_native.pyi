@@ -21,6 +21,8 @@ convert: Routine
 
 eig: Routine
 schur: Routine
+eig_forward: Routine
+eig_reverse: Routine
 eigh: Routine
 svd: Routine
 pinv: Routine
@@ -28,7 +30,7 @@ lstsq: Routine
 
 version: str
 
-def create_context(device: int, /) -> Context: ...
+def create_context(device: int, allocator: tuple[Callable[..., Any], ...] = (), /) -> Context: ...
 def allocate(context: Context, type: int, shape: tuple[int, ...], /) -> Capsule: ...
 def wait(context: Context, /) -> None: ...
 def tune(context: Context, name: str | None, value: int, /) -> None: ...

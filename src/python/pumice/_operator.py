@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from . import _native
-from ._call import LinAlgError, Status
 from ._frameworks import source_of
+from ._request import LinAlgError, Status
 from ._runtime import CPU, context, cuda, parse_device
 from ._scale import publish, spread_over
-from ._terms import CALLBACK, Term, cast, device_name, type_name_of
+from ._terms import CALLBACK, Term, cast, device_name, is_differentiated, type_name_of
 
 Storage = Literal["fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2"]
 _STORAGE = (None, "fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2")  # in the order of the C API
@@ -65,6 +65,7 @@ class Operator:
     b_multiple: float | complex | None  # c if B = cI
     storage_error: float  # about the 2-norm of what storage changed in A
     nbytes: int
+    varying: tuple[Any, ...] = ()  # A, B and the options, if a derivative passes through either
 
     def __init__(
         self,
@@ -83,7 +84,10 @@ class Operator:
     ) -> None:
         import numpy
 
-        like_given = like
+        options = {"storage": storage, "shape": shape, "dtype": dtype, "adjoint": adjoint, "like": like}
+        if is_differentiated(A) or is_differentiated(B):
+            self.varying = A, B, options | {"device": device, "client": client}
+            return
         asked = _devices(device, CPU)[0]
         terms = [Term(A, shape, dtype, adjoint, asked, like)]
         if B is not None:
@@ -118,8 +122,12 @@ class Operator:
         self.b_multiple = None if not is_multiple else multiple if multiple.imag else multiple.real
         self._client, self._on_workers = client, None
         if client is not None:
-            options = {"storage": storage, "shape": shape, "dtype": dtype, "adjoint": adjoint, "like": like_given}
             self._on_workers = publish(client, partial(Operator, A, B, device=self.device, **options))
+
+    def __getattr__(self, name: str) -> Any:
+        if self.varying and not name.startswith("__"):
+            raise NotImplementedError("only logdet can differentiate or trace an operator: give it plain arrays")
+        raise AttributeError(name)
 
     @property
     def device(self) -> str:

@@ -2,16 +2,18 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from . import _native
 
 CPU = 0
+# A framework's allocate(bytes, stream) and release(address) for GPU workspace, or nothing for our own pool.
+Allocator = tuple[Callable[..., Any], ...]
 
 
 def cuda(ordinal: int) -> int:
@@ -48,7 +50,7 @@ if _blas := bundled_blas():
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.contexts: dict[int, object] = {}
+        self.contexts: dict[tuple[int, Allocator], object] = {}
         self.tuning: dict[str, int] = {}
 
 
@@ -61,13 +63,13 @@ def _apply_tuning(target: object) -> None:
         _native.tune(target, name, value)
 
 
-def context(device: int) -> object:
+def context(device: int, allocator: Allocator = ()) -> object:
     """This thread's context for the device."""
-    contexts = _thread.contexts
-    if device not in contexts:
-        contexts[device] = _native.create_context(device)
-        _apply_tuning(contexts[device])
-    return contexts[device]
+    contexts, key = _thread.contexts, (device, allocator)
+    if key not in contexts:
+        contexts[key] = _native.create_context(*key)
+        _apply_tuning(contexts[key])
+    return contexts[key]
 
 
 def _set_tuning(values: dict[str, int]) -> None:

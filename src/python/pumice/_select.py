@@ -3,7 +3,6 @@
 import operator
 from typing import Any
 
-from . import _native
 from ._call import call
 from ._frameworks import source_of
 
@@ -22,6 +21,6 @@ def select(x: Any, k: int, *, magnitude: bool = False, exact: bool = True, devic
     source = source_of(array[..., None])
     real = {"complex64": "float32", "complex128": "float64"}.get(source.type_name, source.type_name)
     (result,) = call(
-        _native.select, (k % n, magnitude, not exact), source, [(tuple(array.shape[:-1]), real)], device, "raise", False
+        "select", (k % n, magnitude, not exact), source, [(tuple(array.shape[:-1]), real)], device, "raise", False
     )
     return result[()]

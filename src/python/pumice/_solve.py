@@ -3,7 +3,6 @@
 from copy import copy
 from typing import Any, Literal, NamedTuple
 
-from . import _native
 from ._call import OnError, call, pair_of, square_shape
 from ._frameworks import REAL_TYPES, Source, TorchSource, source_of
 from ._matmul import convert
@@ -139,7 +138,7 @@ def solve(
     options = _options(precision, assume_a, lower, trans)
     source, sides, is_vector = _system(a, b)
     outputs = _outputs(source, sides, return_info)
-    results = call(_native.solve, options, source, outputs, device, on_error, return_status, (sides,))
+    results = call("solve", options, source, outputs, device, on_error, return_status, (sides,))
     return _result(results, is_vector, return_info)
 
 
@@ -165,7 +164,7 @@ def lu_factor(
         source = source_of(convert(source.array, type_name))
         type_name = "complex64" if "complex" in type_name else "float32"
     outputs = (shape, type_name), ((*shape[:-1], _PIVOT_COLUMNS), "int32")
-    results = call(_native.lu_factor, options, source, outputs, device, on_error, return_status)
+    results = call("lu_factor", options, source, outputs, device, on_error, return_status)
     factors = LUFactors(results[0], results[1], source.array, precision, assume_a, lower)
     return LUStatusResult(factors, results[2]) if return_status else factors
 
@@ -198,5 +197,5 @@ def lu_solve(
         raise TypeError(f"the factors of a {factors.a.dtype} matrix cannot give a {source.type_name} solution")
     inputs = sides, _broadcast(source, factors.triangles), _broadcast(source, factors.pivots)
     outputs = _outputs(source, sides, return_info)
-    results = call(_native.lu_solve, options, source, outputs, device, on_error, return_status, inputs)
+    results = call("lu_solve", options, source, outputs, device, on_error, return_status, inputs)
     return _result(results, is_vector, return_info)

@@ -2,7 +2,6 @@
 
 from typing import Any, Literal, NamedTuple
 
-from . import _native
 from ._call import OnError, call, pair_of
 from ._factor import StatusResult
 from ._frameworks import REAL_TYPES, Source, source_of
@@ -49,7 +48,7 @@ def _decompose(a: Any, full: bool, sides: tuple[bool, bool], *how: Any) -> list[
     k, type_name = min(m, n), source.type_name
     u, vh = ((*batch, m, m if full else k), type_name), ((*batch, n if full else k, n), type_name)
     outputs = (u if sides[0] else None, ((*batch, k), REAL_TYPES[type_name]), vh if sides[1] else None)
-    return call(_native.svd, (), source, outputs, *how)
+    return call("svd", (), source, outputs, *how)
 
 
 def svd(
@@ -98,7 +97,7 @@ def pinv(
     source = source_of(a)
     batch, m, n = _sizes(source)
     outputs = (((*batch, n, m), source.type_name),)
-    results = call(_native.pinv, (rcond is not None, rcond or 0), source, outputs, device, on_error, return_status)
+    results = call("pinv", (rcond is not None, rcond or 0), source, outputs, device, on_error, return_status)
     return StatusResult(*results) if return_status else results[0]
 
 
@@ -122,7 +121,7 @@ def lstsq(
     x, residuals = ((*batch, n, count), source.type_name), ((*batch, count), real)
     outputs = (x, residuals, (batch, "int32"), ((*batch, min(m, n)), real))
     options = (rcond is not None, rcond or 0)
-    results = call(_native.lstsq, options, source, outputs, device, on_error, return_status, (sides,))
+    results = call("lstsq", options, source, outputs, device, on_error, return_status, (sides,))
     if b.ndim == 1:
         results[0] = results[0][..., 0]
     return LstsqStatusResult(*results) if return_status else LstsqResult(*results)

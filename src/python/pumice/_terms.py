@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
-from ._frameworks import TYPES, Source, source_of
+from ._frameworks import TYPES, Source, kind_of, source_of
 from ._runtime import CPU, context
 
 DENSE, CSR, CSC, CALLBACK = range(1, 5)
@@ -19,6 +19,15 @@ def type_name_of(dtype: Any) -> str:
     import numpy
 
     return str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else numpy.dtype(dtype).name
+
+
+def is_torch_sparse(matrix: Any) -> bool:
+    return str(getattr(matrix, "layout", "")).startswith("torch.sparse")
+
+
+def is_differentiated(x: Any) -> bool:
+    kind = kind_of(x)
+    return kind is not Source and kind(x).is_differentiated()
 
 
 def device_name(device: int) -> str:
@@ -58,7 +67,7 @@ class Term:
             self._read_callable(matrix, shape, dtype, adjoint, device, like)
         elif hasattr(matrix, "tocsr"):
             self._read_sparse(matrix)
-        elif str(getattr(matrix, "layout", "")).startswith("torch.sparse"):
+        elif is_torch_sparse(matrix):
             self._read_torch_sparse(matrix)
         else:
             self.layout, self.source = DENSE, source_of(matrix)

@@ -11,12 +11,13 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 from . import _native
 from ._operator import ConvergenceWarning, Operator, Storage, as_operator, checked, choice, companion
 from ._scale import delegate_to
+from ._terms import is_differentiated
 
 # In the order of the C API.
 _SUMS = ("logdet", "trace", "traceinv", "schatten", "trexp", "trlinfrac", "eigencount", "density", "trace_function")
-_METHODS = ("auto", "slq", "hutchinson", "exact")
+METHODS = ("auto", "slq", "hutchinson", "exact")
 _KINDS = ("auto", "ext", "eig", "spl", "mbf", "imbf", "rbf", "crf", "rpf")
-_OPERATOR_OPTIONS = ("device", "storage", "shape", "dtype", "adjoint", "like", "client")
+OPERATOR_OPTIONS = ("device", "storage", "shape", "dtype", "adjoint", "like", "client")
 
 
 class Estimate(NamedTuple):
@@ -62,6 +63,8 @@ class Options(TypedDict, total=False):
 def _real_array(values: Any, name: str) -> Any:
     import numpy
 
+    if is_differentiated(values):
+        raise NotImplementedError(f"only logdet can be differentiated or traced in {name}")
     values = numpy.asarray(values.tolist() if hasattr(values, "tolist") else values)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be real, not {values.dtype}")
@@ -71,7 +74,7 @@ def _real_array(values: Any, name: str) -> Any:
 def _operator(op: Any, options: Any, is_temporary: bool = True) -> Operator:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    return as_operator(op, is_temporary=is_temporary, **{k: options[k] for k in _OPERATOR_OPTIONS if k in options})
+    return as_operator(op, is_temporary=is_temporary, **{k: options[k] for k in OPERATOR_OPTIONS if k in options})
 
 
 def _sum_for_c(
@@ -111,7 +114,7 @@ def _options_for_c(op: Operator, options: Any) -> tuple[Any, ...]:
     for name, value in (*counts.items(), ("confidence", options.get("confidence"))):
         if value is not None and not value > 0:
             raise ValueError(f"{name} must be positive, not {value}")
-    method = choice("method", options.get("method", "auto"), _METHODS)
+    method = choice("method", options.get("method", "auto"), METHODS)
     accuracy = options.get("rtol", 1e-2), options.get("atol", 0.0) or 5e-324, options.get("confidence", 0.95)
     switches = not options.get("deflate", True), options.get("reorthogonalize", False)
     seed = options.get("seed", 0).__index__()
@@ -139,11 +142,15 @@ def _estimate(
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     if value.ndim == 0:
         value, error, converged = float(value), float(error), bool(converged)
-    return Estimate(value, error, converged, samples, depth, deflated, _METHODS[method])
+    return Estimate(value, error, converged, samples, depth, deflated, METHODS[method])
 
 
 def logdet(op: Any, **options: Unpack[Options]) -> Estimate:
-    """log det Mᵖ, for positive definite M."""
+    """log det Mᵖ, for positive definite M. PyTorch, JAX and Paddle can differentiate its value in t, A and B."""
+    if getattr(op, "varying", None) or is_differentiated(op) or is_differentiated(options.get("t")):
+        from ._logdet_rules import varying_logdet
+
+        return varying_logdet(op, dict(options))
     return _estimate("logdet", op, options)
 
 

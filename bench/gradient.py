@@ -1,0 +1,67 @@
+"""A forward and a reverse pass through eig, in PyTorch."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import pumice
+
+from .eig import residual
+from .harness import Case, Contender, Suite, in_units, square_input
+
+CHECKED_MEMBERS = 8
+# PyTorch takes a GPU's matrices one at a time.
+GPU_MEMBERS = 16
+
+
+def both_passes(eig: Callable[[Any], Any], a: Any) -> Callable[[], Any]:
+    """For the loss Σ Re w² / 2 + Σ i |v_ij|² / 2, which feels neither the order nor the phases."""
+    import torch
+
+    a = a.detach().requires_grad_()
+    w, v = eig(a.detach())
+    cotangents = w.conj().resolve_conj(), v * torch.arange(a.shape[-1], device=a.device)[:, None]
+    return lambda: torch.autograd.grad(eig(a), a, cotangents)[0]
+
+
+def gradient_error(a: Any, gradient: Any) -> float:
+    """Against PyTorch's in double precision, over the squared condition of the eigenvectors."""
+    import torch
+
+    part = a[:CHECKED_MEMBERS].cpu()
+    wide = part.to(torch.promote_types(a.dtype, torch.float64))
+    expected = both_passes(torch.linalg.eig, wide)()
+    condition = torch.linalg.cond(torch.linalg.eig(wide).eigenvectors)[:, None, None]
+    return in_units((gradient[:CHECKED_MEMBERS].cpu() - expected) / condition**2, expected.to(a.dtype))
+
+
+def on_all_cores(a: Any) -> Contender:
+    import torch
+
+    pool = ThreadPoolExecutor(pumice.get_threads(), initializer=partial(torch.set_num_threads, 1))
+    runs = list(pool.map(partial(both_passes, torch.linalg.eig), a.cpu().chunk(pumice.get_threads())))
+    return Contender(lambda: list(pool.map(lambda run: run(), runs)), lambda parts: gradient_error(a, torch.cat(parts)))
+
+
+def make_case(against_forward: bool, shape: str, type_name: str, device: str) -> Case:
+    import torch
+
+    a = torch.as_tensor(square_input(shape, type_name, device))
+    ours = Contender(both_passes(pumice.eig, a), partial(gradient_error, a))
+    if against_forward:
+        return Case(ours, {"forward": Contender(lambda: pumice.eig(a), partial(residual, a))})
+    peers = {"PyTorch CPU": on_all_cores(a)}
+    if device == "cuda":
+        part = a[:GPU_MEMBERS]
+        peers["PyTorch GPU"] = Contender(both_passes(torch.linalg.eig, part), ours.error, len(part) / len(a))
+    return Case(ours, peers)
+
+
+SHAPES = ["4x100000", "8x20000", "16x10000", "32x10000", "64x2000"]
+SUITES = {
+    "gradient": Suite(partial(make_case, False), {"cuda": dict.fromkeys(SHAPES, 20), "cpu": {}}),
+    "gradient-cost": Suite(
+        partial(make_case, True), {"cuda": dict.fromkeys(SHAPES, 0.5), "cpu": {"4x20000": 0.5, "32x500": 0.5}}
+    ),
+}

@@ -1,0 +1,104 @@
+"""Derivatives and transformations in JAX."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+import pumice
+from checks import check_eig
+from derivative_cases import (
+    CASES,
+    assert_close,
+    assert_gradient,
+    difference,
+    directions_like,
+    inputs_of,
+    loss_of,
+    results_of,
+)
+from families import make
+
+jax = pytest.importorskip("jax")
+jnp = jax.numpy
+jax.config.update("jax_enable_x64", True)
+pytestmark = pytest.mark.frameworks
+each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+def gradient_of(loss, count):
+    """JAX's gradient in a complex array is the conjugate of ours."""
+    return lambda *arrays: [g.conj() for g in jax.grad(loss, range(count))(*arrays)]
+
+
+def test_arrays_go_in_and_come_out(dtype):
+    a = make("gaussian", 6, dtype, 5)
+    array = jnp.asarray(a)
+    for function in pumice.eig, jax.jit(pumice.eig, static_argnames="return_status"):
+        w, v, status = function(array, return_status=True)
+        assert w.device == v.device == status.device == array.device
+        check_eig(a, np.asarray(w), np.asarray(v))
+
+
+@each_case
+def test_both_modes_under_jit(case):
+    arrays = inputs_of(case, np.complex128)
+    directions, gradient = directions_like(arrays), gradient_of(loss_of(case, jnp.asarray), len(arrays))
+    gradients, changes = jax.jit(lambda x, dx: (gradient(*x), jax.jvp(lambda *x: results_of(case, *x), x, dx)[1]))(
+        arrays, directions
+    )
+    assert_gradient(case, arrays, gradients)
+    assert_close(changes, difference(lambda *x: results_of(case, *x), arrays, directions))
+
+
+@pytest.mark.parametrize("name", ["eig", "eigvals", "eigh type 2", "svdvals", "solve", "cholesky", "slogdet"])
+def test_second_derivatives_of_real_input_under_vmap(name):
+    case = CASES[name]
+    arrays = inputs_of(case, np.float64)
+    directions, gradient = directions_like(arrays), jax.vmap(gradient_of(loss_of(case, jnp.asarray), len(arrays)))
+    expected = difference(jax.jit(gradient), arrays, directions)
+    assert_close(jax.jit(lambda x: jax.jvp(gradient, x, directions)[1])(arrays), expected)
+    assert_close(jax.jit(lambda x: jax.vjp(gradient, *x)[1](directions))(arrays), expected)
+
+
+def test_grad_without_jit_and_of_jit():
+    case = CASES["eigvalsh"]
+    arrays, loss = inputs_of(case, np.float64), loss_of(case, jnp.asarray)
+    for function in loss, jax.jit(loss):
+        assert_gradient(case, arrays, gradient_of(function, 2)(*map(jnp.asarray, arrays)))
+
+
+def test_a_constant_may_stand_beside_a_tracer():
+    a, b = map(jnp.asarray, inputs_of(CASES["solve"], np.float32))
+    found = jax.jit(jax.vmap(lambda x: pumice.solve(a[0], x), 1))(b[0])
+    assert_close([found.T], [np.linalg.solve(a[0], b[0])], 1e-4)
+
+
+def test_nothing_passes_through_the_host():
+    text = jax.jit(jax.grad(lambda a: abs(pumice.eig(a)[1]).sum())).lower(jnp.eye(3)).as_text()
+    assert text.count("xla_buffer_python") == text.count("custom_call") == 2
+
+
+@pytest.mark.parametrize("name", ["eig", "eigh", "svd", "inv", "funm"])
+def test_a_failed_member_is_nan_and_spoils_no_other(name):
+    case = CASES[name]
+    (a,) = inputs_of(case, np.float64)
+    a[0] = np.nan
+    assert np.isnan(jax.jit(lambda x: results_of(case, x))(a)[0][0]).all()
+    found = jax.jit(jax.grad(lambda x: abs(results_of(case, x)[0][1]).sum()))(a)
+    assert not found[0].any()
+    assert_close([found[1]], [jax.jit(jax.grad(lambda x: abs(results_of(case, x)[0]).sum()))(a[1])], 1e-10)
+
+
+def test_funm_at_repeated_eigenvalues():
+    a = np.diag([1.0, 1, 2])
+    (direction,) = directions_like([a])
+    found = jax.jit(lambda x: jax.jvp(lambda y: pumice.funm(y, jnp.exp), (x,), (direction,)))(a)
+    assert_close(found, scipy.linalg.expm_frechet(a, direction), 1e-12)
+
+
+def test_logdet_under_jit_and_vmap():
+    _, a = inputs_of(CASES["eigh type 1"], np.float64, ())
+    b, t = a @ a, np.array([0.5, 2])
+    derivative = jax.grad(lambda t, a, b: pumice.logdet(pumice.Operator(a, b), t=t).value, (0, 1, 2))
+    expected = jax.grad(lambda t, a, b: jnp.linalg.slogdet(a + t * b)[1], (0, 1, 2))
+    assert_close(*(jax.jit(jax.vmap(f, (0, None, None)))(t, a, b) for f in (derivative, expected)))
