@@ -170,6 +170,11 @@ typedef struct {
 PUMICE_API pumice_status pumice_use_routines(pumice_device device, const pumice_routine_table *table);
 /* Whether pumice uses a routine of this name, and has found it. */
 PUMICE_API int pumice_has_routine(pumice_device device, const char *name);
+/* Any routine, such as "dgeev", of the CPU's library, or NULL. */
+PUMICE_API pumice_function pumice_find_blas_routine(const char *name);
+/* Whether this thread is inside a call that pumice has made to the CPU's BLAS or LAPACK. A routine that stands in for
+ * one of theirs must not call pumice then. */
+PUMICE_API int pumice_is_calling_blas(void);
 
 /* Whether the CPU's BLAS is called from one thread at a time. "Auto" does so for one that is known to be unsafe, unless
  * PUMICE_BLAS_SERIALIZE is "on" or "off". */

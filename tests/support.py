@@ -76,3 +76,8 @@ def stride_forms(a):
         "negative": np.ascontiguousarray(a[::-1, ::-1, ::-1])[::-1, ::-1, ::-1],
         "big-endian": a.astype(a.dtype.newbyteorder(">")),
     }
+
+
+def preloading(library):
+    """The environment with one more library preloaded, after any sanitizer."""
+    return os.environ | {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}"}

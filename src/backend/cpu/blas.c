@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/any_routine.h"
+
 #define MAX_LIBRARIES 4
 #define NAME_BYTES 16
-// The longest call, with the lengths of its letters.
-#define MAX_ARGUMENTS 32
 
 static const char *const system_libraries[] = {"libopenblas.so.0", "libmkl_rt.so.3", "libmkl_rt.so.2",
                                                "liblapack.so.3"};
@@ -30,11 +30,18 @@ static const char *const routine_names[BLAS_ROUTINES][2] = {
 #undef ROUTINE
 };
 
+// The libraries of one choice, and how they spell their symbols.
+typedef struct {
+    void *handles[MAX_LIBRARIES];
+    int count, mangling;
+} library_set;
+
 static struct {
     pthread_mutex_t lock, call_lock;
     pthread_cond_t turn_ended;
     char chosen_path[PATH_MAX];
     atomic_bool is_loaded;
+    library_set opened;
     blas_library library, table; // the table is the host program's, and takes precedence
     char missing[NAME_BYTES];    // a routine that neither has
     bool is_unsafe;              // from several threads at once
@@ -45,13 +52,7 @@ static struct {
 } blas = {
     .lock = PTHREAD_MUTEX_INITIALIZER, .call_lock = PTHREAD_MUTEX_INITIALIZER, .turn_ended = PTHREAD_COND_INITIALIZER};
 
-static _Thread_local int bracket_depth;
-
-// The libraries of one choice, and how they spell their symbols.
-typedef struct {
-    void *handles[MAX_LIBRARIES];
-    int count, mangling;
-} library_set;
+static _Thread_local int bracket_depth, call_depth;
 
 static pumice_function find_symbol(const library_set *set, const char *name, const char *underscore) {
     char symbol[64];
@@ -165,6 +166,7 @@ static pumice_status open_blas(pumice_context *ctx) {
         set.count = 0;
         paths = "no library with integers of its width";
     }
+    blas.opened = set;
     bind_routines(&set);
     bind_controls(&set, paths);
     const char *setting = getenv("PUMICE_BLAS_SERIALIZE");
@@ -213,6 +215,13 @@ bool has_blas_routine(const char *name) {
     return slot && load_once(&scratch) == PUMICE_OK && *slot;
 }
 
+pumice_function pumice_find_blas_routine(const char *name) {
+    pumice_context scratch = {0};
+    return name && load_once(&scratch) == PUMICE_OK ? find_symbol(&blas.opened, name, "_") : NULL;
+}
+
+int pumice_is_calling_blas(void) { return call_depth > 0; }
+
 static bool is_serialized(void) {
     return blas.serialize == PUMICE_SERIALIZE_AUTO ? blas.is_unsafe : blas.serialize == PUMICE_SERIALIZE_ON;
 }
@@ -257,19 +266,13 @@ pumice_status use_blas_table(const pumice_routine_table *table) {
 
 void pumice_set_blas_serialize(pumice_serialize mode) { blas.serialize = (int)mode; }
 
-// Every argument of a Fortran routine fills one word, and the caller removes them, so one signature serves them all.
-#define EIGHT_WORDS uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t
-#define EIGHT_FROM(w) (w)[0], (w)[1], (w)[2], (w)[3], (w)[4], (w)[5], (w)[6], (w)[7]
-typedef void any_routine(EIGHT_WORDS, EIGHT_WORDS, EIGHT_WORDS, EIGHT_WORDS);
-
 void call_fortran(pumice_function routine, const void *const *arguments, int count) {
-    uintptr_t words[MAX_ARGUMENTS];
-    for (int k = 0; k < MAX_ARGUMENTS; k++)
-        words[k] = k < count ? (uintptr_t)arguments[k] : 1;
     bool locks = is_serialized();
     if (locks)
         pthread_mutex_lock(&blas.call_lock);
-    ((any_routine *)routine)(EIGHT_FROM(words), EIGHT_FROM(words + 8), EIGHT_FROM(words + 16), EIGHT_FROM(words + 24));
+    call_depth++;
+    call_any_routine(routine, arguments, count);
+    call_depth--;
     if (locks)
         pthread_mutex_unlock(&blas.call_lock);
 }
