@@ -15,7 +15,7 @@ PYTEST = $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 PYTEST_FLAGS ?= -n $(JOBS)
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
 
-.PHONY: run test test-frameworks sanitize lint format bench clean build/native build/emulated build/sanitized
+.PHONY: run test test-frameworks sanitize packages lint format bench clean build/native build/emulated build/sanitized
 
 run: $(if $(shell command -v cmake),,$(PACKAGES))
 	cmake -B build/native
@@ -33,6 +33,10 @@ test-frameworks:
 sanitize: build/sanitized
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=build/sanitized/python $(PYTEST) -m "not slow and not frameworks"
+
+packages: $(PACKAGES)
+	$(PYTHON) -m pip install -q build
+	.ci/packages $$(command -v $(PYTHON))
 
 bench: build/native
 	PYTHONPATH=build/native/python $(PYTHON) -m bench $(ARGS)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def is_checked(command: str) -> bool:
-    return not re.search("TYPE_NAME=(float32|complex128)|LANE_BYTES=64", command)
+    return not re.search("TYPE_NAME=(float32|complex128)|LANE_BYTES=64|[.]f90", command)
 
 
 def main() -> int:
