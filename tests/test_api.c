@@ -143,8 +143,7 @@ int main(int argc, char **argv) {
     test_bad_arguments(ctx);
     test_each_allocation_failing(ctx, other);
     test_cancelling(ctx);
-    if (strcmp(argv[1], "cuda") == 0)
-        test_cancelling_inside_one_matrix(other);
+    test_cancelling_inside_one_matrix(other);
     pumice_context_destroy(ctx);
     pumice_context_destroy(other);
 }

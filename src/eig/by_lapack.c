@@ -1,6 +1,10 @@
 // Larger matrices on the CPU: LAPACK does the O(n³) steps, between our own balancing, checks and repair.
 #include "eig/lapack_members.h"
 
+// About how much of the time has passed after each stage.
+#define REDUCED 0.2
+#define ITERATED 0.85
+
 typedef struct {
     eig_work w;
     lapack_problem lapack;
@@ -38,7 +42,8 @@ static void find_coupled_rows(eig_work w, const eig_state *state, lapack_problem
 }
 
 // The whole Schur form is computed even for the eigenvalues alone: LAPACK would otherwise round differently.
-static void compute_schur_form(const eig_job *job, members m, lapack_work *work) {
+// False if the call was cancelled.
+static bool compute_schur_form(lapack_run *run, const eig_job *job, members m, lapack_work *work) {
     team t = team_of_one();
     eig_work w = work->w;
     eig_state state = prepare(t, job, m, w, w.t);
@@ -49,10 +54,13 @@ static void compute_schur_form(const eig_job *job, members m, lapack_work *work)
         copy_square(&work->lapack, w.t, work->vectors);
         lapack_reflectors(&work->lapack, ORGHR, work->vectors.data);
     }
+    if (!goes_on(run, w.is_repair ? ITERATED : REDUCED))
+        return false;
     bool converged = lapack_schur(&work->lapack, w.t.data, has_vectors ? work->vectors.data : NULL);
     if (has_vectors)
         store_unpermuted(t, w, &state, work->vectors);
     conclude_iteration(t, job, m, w, state, converged);
+    return goes_on(run, ITERATED);
 }
 
 // LAPACK numbers the vectors of both sides from the top.
@@ -98,13 +106,13 @@ static void compute_side(const eig_job *job, members m, lapack_work *work, int s
 }
 
 static void solve_member(int64_t member, int thread, void *argument) {
-    const lapack_run *run = argument;
+    lapack_run *run = argument;
     eig_job job = *run->job;
     arena memory = {run->memory + thread * run->bytes_per_thread, 0};
     lapack_work work = take_lapack_work(&memory, run->library, job.n);
     members m = {member, 1};
-    compute_schur_form(&job, m, &work);
-    if (!job.right.data || !needs_vectors(&job, work.w, work.w.state) || work.w.state->status != PUMICE_OK)
+    if (!compute_schur_form(run, &job, m, &work) || !job.right.data || !needs_vectors(&job, work.w, work.w.state) ||
+        work.w.state->status != PUMICE_OK)
         return;
 
     // LAPACK's complex back-substitution returns NaN for a defective matrix with entries this large.
@@ -115,8 +123,8 @@ static void solve_member(int64_t member, int thread, void *argument) {
         compute_side(&job, m, &work, LEFT);
     if (work.w.state->needs_repair) {
         work.w.is_repair = true;
-        compute_schur_form(&job, m, &work);
-        repair_eigenvectors(team_of_one(), &job, m, work.w, work.scratch);
+        if (compute_schur_form(run, &job, m, &work))
+            repair_eigenvectors(team_of_one(), &job, m, work.w, work.scratch);
     }
 }
 

@@ -27,12 +27,21 @@ typedef struct {
     const blas_library *library;
     char *memory;
     size_t bytes_per_thread;
+    pumice_context *ctx; // set for a single matrix, which the caller's own thread solves
+    pumice_status status;
 } lapack_run;
+
+// Between two LAPACK calls. False if the caller has had enough.
+static inline bool goes_on(lapack_run *run, double fraction_done) {
+    if (run->ctx && run->status == PUMICE_OK)
+        run->status = report_progress(run->ctx, fraction_done);
+    return run->status == PUMICE_OK;
+}
 
 // A batch is spread over the threads, as far as memory allows; a single matrix leaves them to the BLAS.
 static inline pumice_status solve_members(pumice_context *ctx, const eig_job *job, size_t bytes_per_thread,
                                           void (*solve_member)(int64_t member, int thread, void *run)) {
-    lapack_run run = {.job = job, .bytes_per_thread = bytes_per_thread};
+    lapack_run run = {.job = job, .bytes_per_thread = bytes_per_thread, .ctx = job->a.batch == 1 ? ctx : NULL};
     TRY(load_blas(ctx, &run.library));
     int64_t fitting = tuned(ctx, CHUNK_BYTES, job->a.type) / 2 / (int64_t)run.bytes_per_thread;
     int threads = threads_for(MIN(job->a.batch, fitting));
@@ -41,7 +50,7 @@ static inline pumice_status solve_members(pumice_context *ctx, const eig_job *jo
     parallel_for(job->a.batch, threads, solve_member, &run);
     end_blas_calls();
     release_workspace(ctx, PUMICE_CPU, run.memory);
-    return PUMICE_OK;
+    return run.status;
 }
 
 // The threads' workspace takes up to half of a chunk's memory. Claiming as much again as the operands keeps their
