@@ -58,6 +58,19 @@ def test_commands_print_what_python_returns(files, command, expected):
     assert np.array_equal(np.loadtxt(shell(*command, *files(a), "--device", "cpu").stdout.splitlines()), expected(a))
 
 
+@pytest.mark.parametrize("n", [4, 40])
+def test_lu(files, tmp_path, device, dtype, n):
+    a = definite(dtype, 3, n)[:, ::-1] * (10.0 ** (np.arange(n) % 7)).astype(dtype)[:, None]
+    a[1] = 0
+    shell("lu", *files(a), "--left", tmp_path / "l.npy", "-o", tmp_path / "u.npy", "--device", device, status=1)
+    lower, upper = np.load(tmp_path / "l.npy"), np.load(tmp_path / "u.npy")
+    assert np.isnan([lower[1], upper[1]]).all()
+    for x, y, member in zip(lower[::2], upper[::2], a[::2], strict=True):
+        assert np.array_equal(y, np.triu(y))
+        assert sorted(np.argmax(x == 1, 0)) == list(range(n))
+        assert (np.abs(x @ y - member).max(1) <= 20 * n * np.finfo(dtype).eps * np.abs(member).max(1)).all()
+
+
 def test_tri_inv_and_matmul(files, tmp_path):
     a = np.tril(definite(np.float64, 2, 4))
     shell("tri_inv", *files(a), "-o", tmp_path / "x.npy")

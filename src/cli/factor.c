@@ -1,5 +1,6 @@
 // The commands that factor, invert or convert one matrix.
 #include <err.h>
+#include <math.h>
 
 #include "cli/run.h"
 #include "cli/structure.h"
@@ -117,6 +118,47 @@ static int run_qr(const arguments *given) {
     return finish_with_array(&run, "r", &r, r_path);
 }
 
+// Rows `order` of diag(2^r) A diag(2^c) are L U. The scalings go into U, and leave L's diagonal 1.
+static void split_factors(const pumice_factors *f, int64_t member, pumice_matrix lower, pumice_matrix upper) {
+    int64_t n = lower.rows;
+    const int32_t(*pivots)[3] = (const int32_t(*)[3])f->pivots.data + member * n;
+    for (int64_t i = 0; i < n; i++) {
+        int row = pivots[i][0];
+        for (int64_t j = 0; j < n; j++) {
+            int power = (j < i ? pivots[pivots[j][0]][1] : -pivots[j][2]) - pivots[row][1];
+            double complex x = get_entry(f->triangles, member, i, j);
+            x = CMPLX(ldexp(creal(x), power), ldexp(cimag(x), power));
+            set_entry(lower, member, row, j, j < i ? x : j == i);
+            set_entry(upper, member, i, j, j < i ? 0 : x);
+            x = j < i ? get_entry(lower, member, row, j) : get_entry(upper, member, i, j);
+            if (!isfinite(creal(x)) || !isfinite(cimag(x)))
+                errx(EXIT_NUMERICAL_FAILURE, "the factors overflow unless the rows are scaled, as solve does it");
+        }
+    }
+}
+
+static int run_lu(const arguments *given) {
+    array a = read_square_input(given, 0);
+    int64_t n = a.view.rows;
+    array lower = matrices_like(&a, a.view.type, n, n), upper = matrices_like(&a, a.view.type, n, n);
+    const char *upper_path = output_path(given, "output", &upper), *lower_path = output_path(given, "left", &lower);
+    pumice_factors f = {a.view, upper.view, matrices_like(&a, PUMICE_INT32, n, 3).view};
+    shell_run run;
+    begin_run(&run, given, &a, dense_product_seconds(a.view, n / 3));
+    end_call(&run, pumice_lu_factor(run.ctx, &f, run.statuses));
+    for (int64_t member = 0; member < a.view.batch; member++) {
+        if (run.statuses[member] == PUMICE_OK)
+            split_factors(&f, member, lower.view, upper.view);
+        for (int64_t k = 0; run.statuses[member] != PUMICE_OK && k < n * n; k++)
+            set_entry(lower.view, member, k / n, k % n, NAN);
+    }
+    if (lower_path)
+        write_array(lower_path, &lower);
+    free(lower.view.data);
+    free(f.pivots.data);
+    return finish_with_array(&run, "u", &upper, upper_path);
+}
+
 #define USUAL_OPTIONS OUTPUT_OPTION, DEVICE_OPTION, JSON_OPTION
 
 // clang-format off
@@ -132,6 +174,8 @@ const command slogdet_command = {"slogdet", "A", "The sign of the determinant, a
                                  run_slogdet, {DEVICE_OPTION, JSON_OPTION}};
 const command qr_command = {"qr", "A", "R of the thin factorisation A = Q R", 1, 1, run_qr,
                             {{"vectors", 0, "FILE", "write Q"}, USUAL_OPTIONS}};
+const command lu_command = {"lu", "A", "U of the factorisation A = (P L) U, with partial pivoting", 1, 1, run_lu,
+                            {{"left", 0, "FILE", "write P L"}, USUAL_OPTIONS}};
 const command convert_command = {"convert", "A", "A real matrix's entries, rounded to a narrower format", 1, 1,
                                  run_convert,
                                  {{"to", 0, "fp16|bf16|fp8_e4m3|fp8_e5m2|fp32", "the format"}, USUAL_OPTIONS}};

@@ -12,18 +12,18 @@
 extern const command eig_command, schur_command;
 extern const command eigh_command, svd_command, pinv_command, lstsq_command;
 extern const command solve_command, cholesky_command, tri_inv_command, inv_command, slogdet_command, cond_command,
-    qr_command, matmul_command, convert_command;
+    lu_command, qr_command, matmul_command, convert_command;
 extern const command logdet_command, trace_command, traceinv_command, schatten_command;
 extern const command trexp_command, trlinfrac_command, eigencount_command, density_command;
 extern const command select_command, ilu_command, gmres_command, cg_command, eigsh_command;
 extern const command info_command;
 
 static const command *const commands[] = {
-    &eig_command,      &schur_command,    &eigh_command,      &svd_command,        &pinv_command,    &lstsq_command,
-    &solve_command,    &cholesky_command, &tri_inv_command,   &inv_command,        &slogdet_command, &cond_command,
-    &qr_command,       &matmul_command,   &convert_command,   &logdet_command,     &trace_command,   &traceinv_command,
-    &schatten_command, &trexp_command,    &trlinfrac_command, &eigencount_command, &density_command, &select_command,
-    &ilu_command,      &gmres_command,    &cg_command,        &eigsh_command,      &info_command,
+    &eig_command,      &schur_command,    &eigh_command,    &svd_command,       &pinv_command,       &lstsq_command,
+    &solve_command,    &cholesky_command, &tri_inv_command, &inv_command,       &slogdet_command,    &cond_command,
+    &lu_command,       &qr_command,       &matmul_command,  &convert_command,   &logdet_command,     &trace_command,
+    &traceinv_command, &schatten_command, &trexp_command,   &trlinfrac_command, &eigencount_command, &density_command,
+    &select_command,   &ilu_command,      &gmres_command,   &cg_command,        &eigsh_command,      &info_command,
 };
 
 static int print_overview(FILE *file, int status) {
