@@ -143,6 +143,7 @@ TEAM_INLINE void solve_by_one_warp(vector_block *s, int rows) {
     for (int b = 0; b < BANDS; b++)
         x[0][b] = s->rest[b * BAND_LANES + pair_of_lane()];
     solve_bands<true, BANDS, 1>(&s->l, rows, x);
+    __syncwarp();
     UNROLLED
     for (int b = 0; b < BANDS; b++)
         if (group_of_lane() == 0)

@@ -80,16 +80,12 @@ static pumice_status fill_link(pumice_context *ctx, gpu_link *gpu) {
     return check_cuda(ctx, cudaHostAlloc((void **)&gpu->failure_flag, sizeof *gpu->failure_flag, cudaHostAllocMapped));
 }
 
-// The first call may come while a graph is being captured, which otherwise forbids these allocations.
 static pumice_status open_link(pumice_context *ctx, int ordinal) {
     gpu_link *gpu = calloc(1, sizeof *gpu);
     if (!gpu)
         return fail(ctx, PUMICE_OUT_OF_MEMORY, "out of host memory");
     gpu->ordinal = ordinal;
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    cudaThreadExchangeStreamCaptureMode(&mode);
     pumice_status status = fill_link(ctx, gpu);
-    cudaThreadExchangeStreamCaptureMode(&mode);
     if (status == PUMICE_OK)
         ctx->gpu = gpu;
     else
@@ -108,6 +104,16 @@ static void close_link(pumice_context *ctx) {
     ctx->gpu = NULL;
 }
 
+// A context's first use of anything may come while a graph is being captured, which by default forbids setting it up.
+// So a thread has the relaxed mode while it is inside any call.
+static void count_calls(int change) {
+    static _Thread_local int calls;
+    static _Thread_local enum cudaStreamCaptureMode other = cudaStreamCaptureModeRelaxed;
+    if (calls == 0 || calls + change == 0)
+        cudaThreadExchangeStreamCaptureMode(&other);
+    calls += change;
+}
+
 // Makes the GPU current until leave() gives the thread its own back.
 static pumice_status enter(pumice_context *ctx, pumice_device device) {
     int ordinal = device - PUMICE_CUDA(0), previous = 0;
@@ -120,15 +126,19 @@ static pumice_status enter(pumice_context *ctx, pumice_device device) {
     TRY(check_cuda(ctx, cudaGetDevice(&previous)));
     if (previous != ordinal)
         TRY(check_cuda(ctx, cudaSetDevice(ordinal)));
+    count_calls(1);
     pumice_status status = ctx->gpu ? PUMICE_OK : open_link(ctx, ordinal);
     if (ctx->gpu && ctx->gpu->depth++ == 0)
         ctx->gpu->previous_ordinal = previous;
+    if (!ctx->gpu)
+        count_calls(-1);
     if (!ctx->gpu && previous != ordinal)
         cudaSetDevice(previous);
     return status;
 }
 
 static void leave(pumice_context *ctx) {
+    count_calls(-1);
     if (--ctx->gpu->depth == 0 && ctx->gpu->previous_ordinal != ctx->gpu->ordinal)
         cudaSetDevice(ctx->gpu->previous_ordinal);
 }
