@@ -124,6 +124,7 @@ TEAM_FUNCTION void project_column(const derivative_job *job, square v, square x,
 // Within a cluster, vectors do not turn into one another, and share alike what B's change asks of them.
 TEAM_FUNCTION void divide_column(const derivative_job *job, members m, square y, square x, int j) {
     real largest = real_of(0), sign = real_of(job->pencil == PUMICE_BAX_LAMBDA_X ? -1 : 1); // d(B⁻¹) = -B⁻¹ dB B⁻¹
+    UNROLLED_BY_4
     for (int i = 0; i < job->n; i++)
         largest = real_max(largest, largest_part(entry_of(job, VALUES, m, i, 0)));
     real unit = balancing_power(largest), width = (word)job->cluster_width * (largest * unit);

@@ -9,8 +9,8 @@ from ._solve import Form, solve
 EPSILONS = {"float32": 2.0**-23, "float64": 2.0**-52}
 
 
-def type_name_of(array: Any) -> str:
-    return source_of(array, TYPES).type_name
+def type_of(array: Any) -> str:
+    return str(array.dtype).rpartition(".")[2].lower()
 
 
 class Algebra:
@@ -22,10 +22,10 @@ class Algebra:
         self.epsilon = EPSILONS[REAL_TYPES.get(self.source.type_name, "float32")]
 
     def conj(self, x: Any) -> Any:
-        return self.xp.conj(x) if "complex" in type_name_of(x) else x
+        return self.xp.conj(x) if "complex" in type_of(x) else x
 
     def real(self, x: Any) -> Any:
-        return self.xp.real(x) if "complex" in type_name_of(x) else x
+        return self.xp.real(x) if "complex" in type_of(x) else x
 
     def adjoint(self, a: Any) -> Any:
         return self.xp.swapaxes(self.conj(a), -1, -2)
@@ -35,8 +35,8 @@ class Algebra:
 
     def cast(self, x: Any, type_name: str) -> Any:
         """To a real type, the real part."""
-        source = source_of(x if "complex" in type_name else self.real(x), TYPES)
-        return source.array if source.type_name == type_name else source.expanded(type_name, tuple(x.shape))
+        x = x if "complex" in type_name else self.real(x)
+        return x if type_of(x) == type_name else source_of(x, TYPES).expanded(type_name, tuple(x.shape))
 
     def times(self, product: Any, *factors: Any) -> Any:
         for factor in factors:

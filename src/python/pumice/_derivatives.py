@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _eig_rules, _factor_rules, _svd_rules
-from ._algebra import Algebra, type_name_of
+from ._algebra import Algebra, type_of
 from ._request import Request, spread
 from ._rules import Composite, Rule, Step, Submit, Substitute
 
@@ -49,7 +49,7 @@ def _guarded(k: Algebra, step: Step, failed: Any, spoil: Spoil | None) -> Step:
         return k.xp.broadcast_to(failed[(..., *(None,) * (x.ndim - failed.ndim))], x.shape)
 
     def harmless(x: Any) -> Any:
-        if x is None or type_name_of(x) == "int32":
+        if x is None or type_of(x) == "int32":
             return x
         return k.xp.where(mask(x), k.identity(x) if x.ndim - failed.ndim == 2 else k.xp.ones_like(x), x)
 
@@ -72,7 +72,7 @@ def pull_back(
     rule = request.rule if isinstance(request, Composite) else RULES.get(request.routine)
     if rule is None:
         raise NotImplementedError(f"pumice.{request.routine} has no derivative")
-    gradients = [g if g is None or type_name_of(g) != "int32" else None for g in gradients]
+    gradients = [g if g is None or type_of(g) != "int32" else None for g in gradients]
     given = [g for g in gradients if g is not None]
     if not given:
         return [None] * len(inputs)

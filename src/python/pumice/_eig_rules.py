@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ._algebra import Algebra, type_name_of
+from ._algebra import Algebra, type_of
 from ._call import call
 from ._eigh import ALL_VALUES, INDEX_RANGE
 from ._frameworks import source_of
@@ -16,7 +16,7 @@ _ABX, _BAX = 1, 2
 
 
 def forward(k: Algebra, options: Options, v: Any, w: Any, changes: Sequence[Any]) -> list[Any]:
-    outputs = [(tuple(x.shape), type_name_of(x)) for x in (w, v)]
+    outputs = [(tuple(x.shape), type_of(x)) for x in (w, v)]
     return call("eig_forward", options, source_of(v), outputs, k.device, "nan", False, (w, *changes))
 
 
@@ -38,7 +38,7 @@ def eig(k: Algebra, step: Step) -> Sequence[Any]:
     (a, b), (w, left, right, _), (of_w, of_left, of_right, of_condition) = step.inputs, step.outputs, step.gradients
     if of_condition is not None:
         raise NotImplementedError("pumice.eig_condition has no derivative")
-    options, type_name = (0, 0, *step.request.options[2:]), type_name_of(w)
+    options, type_name = (0, 0, *step.request.options[2:]), type_of(w)
     if b is None and of_left is None:
         return reverse(k, options, right, w, (of_w, of_right), (step.wanted[0], None))
 
@@ -60,7 +60,7 @@ def eigh_whole(submit: Submit, request: Request, inputs: Sequence[Any]) -> list[
     """The derivative of a subset's vectors needs all the others."""
     assert request.outputs[0]
     n, (kind, low, high), (_, vectors, minor) = inputs[0].shape[-1], request.options[3:6], request.outputs
-    outputs = ((n,), request.outputs[0][1]), ((n, n), type_name_of(inputs[0])), minor
+    outputs = ((n,), request.outputs[0][1]), ((n, n), type_of(inputs[0])), minor
     if kind == ALL_VALUES:
         return with_outputs(submit, request, inputs, outputs)
     options = *request.options[:3], ALL_VALUES, 0, 0, *request.options[6:]
@@ -99,7 +99,7 @@ def _curvature(
     forward() solves linear equations in C = V⁻¹ dV, one for each matrix of the problem. With the multiplier K of an
     equation, which reverse() gives, it is enough to differentiate its coefficients.
     """
-    is_hermitian, pencil, type_name = options[0], options[1], type_name_of(v)
+    is_hermitian, pencil, type_name = options[0], options[1], type_of(v)
     of_matrices = reverse(k, options, v, w, gradients, (type_name, type_name if is_hermitian else None))
     changes = [None if u is None else k.cast(u, type_name) for u in changes]
     dv, dual = forward(k, options, v, w, changes)[1], k.solve(v, k.identity(v), "C")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ._algebra import Algebra, type_name_of
+from ._algebra import Algebra, type_of
 from ._factor import inv, tri_inv
 from ._frameworks import source_of
 from ._matmul import matmul
@@ -60,8 +60,8 @@ def triangular_inverse(k: Algebra, step: Step) -> Sequence[Any]:
 
 def slogdet(k: Algebra, step: Step) -> Sequence[Any]:
     (a,), (sign, _), (of_sign, weight) = step.inputs, step.outputs, step.gradients
-    if of_sign is not None and "complex" in type_name_of(sign):
-        turn = k.cast(k.xp.imag(k.conj(sign) * of_sign), type_name_of(sign)) * 1j
+    if of_sign is not None and "complex" in type_of(sign):
+        turn = k.cast(k.xp.imag(k.conj(sign) * of_sign), type_of(sign)) * 1j
         weight = turn if weight is None else turn + weight
     if weight is None:
         return ()

@@ -129,6 +129,7 @@ class TorchSource(Source):
         self.module = torch = sys.modules["torch"]
         self.type_name = str(array.dtype).removeprefix("torch.")
         self.array, self._device = array, array.device
+        self._has_duals, self._has_grad = torch.autograd.forward_ad._current_level >= 0, torch.is_grad_enabled()
         self._is_compiling = torch.compiler.is_compiling()
         self._is_transformed = self._is_compiling or torch._C._are_functorch_transforms_active()
         if array.is_cuda:
@@ -150,9 +151,9 @@ class TorchSource(Source):
         return self._is_transformed or (self.stream != 0 and self.module.cuda.is_current_stream_capturing())
 
     def carries_derivative(self, array: Any) -> bool:
-        forward = self.module.autograd.forward_ad
-        is_dual = forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None
-        return is_dual or (array.requires_grad and self.module.is_grad_enabled())
+        if self._has_grad and array.requires_grad:
+            return True
+        return self._has_duals and self.module.autograd.forward_ad.unpack_dual(array).tangent is not None
 
     def is_differentiated(self) -> bool:
         return (self._is_transformed and not self._is_compiling) or self.carries_derivative(self.array)
@@ -161,13 +162,16 @@ class TorchSource(Source):
         return array.detach()
 
     def submit(self, request: Request, inputs: Sequence[Any]) -> list[Any]:
-        is_plain = not (self._is_transformed or self.array.is_meta or self.module._C._len_torch_dispatch_stack())
-        is_wrapped = self.module._C._functorch.is_functorch_wrapped_tensor  # as after torch.func.vjp has returned
-        if is_plain and not any(x is not None and (self.carries_derivative(x) or is_wrapped(x)) for x in inputs):
+        core = self.module._C
+        is_plain = not (self._is_transformed or self.array.is_meta or core._len_torch_dispatch_stack())
+        for x in inputs:  # a wrapped tensor outlives torch.func.vjp
+            if is_plain and x is not None:
+                is_plain = not (self.carries_derivative(x) or core._functorch.is_functorch_wrapped_tensor(x))
+        if is_plain:
             return request.run(self, inputs)
         from . import _torch
 
-        return _torch.submit(request, inputs)
+        return _torch.submit(self, request, inputs)
 
     def export(self, array: Any) -> object:
         if self.carries_derivative(array):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ._algebra import Algebra, type_name_of
+from ._algebra import Algebra, type_of
 from ._call import OnError
 from ._eig import decompose_general
 from ._eigh import decompose_hermitian
@@ -18,7 +18,7 @@ _LARGEST_CONDITION = {"float32": 1e3, "float64": 1e6}
 def _coupling(k: Algebra, f: Callable[[Any], Any], w: Any, change: Any, width: float) -> Any:
     """Zeros whose derivative is f′ times `change` between close eigenvalues, where eig's rule leaves a hole."""
     xp, row, column = k.xp, w[..., None, :], w[..., None]
-    parts = xp.maximum(xp.abs(xp.real(w)), xp.abs(xp.imag(w))) if "complex" in type_name_of(w) else xp.abs(w)
+    parts = xp.maximum(xp.abs(xp.real(w)), xp.abs(xp.imag(w))) if "complex" in type_of(w) else xp.abs(w)
     is_close = (xp.abs(row - column) <= width * xp.amax(parts, -1)[..., None, None]) & (k.identity(k.real(change)) == 0)
     middle = row + k.where(is_close, (column - row) / 2)
 
@@ -27,8 +27,8 @@ def _coupling(k: Algebra, f: Callable[[Any], Any], w: Any, change: Any, width: f
         rise = f((middle + k.where(is_close, step)).reshape(flat)) - f(middle.reshape(flat))
         return k.where(is_close, rise.reshape(middle.shape))
 
-    if "complex" in type_name_of(change) and "complex" not in type_name_of(w):  # f may take only real numbers
-        real, imaginary = (k.cast(slope(part), type_name_of(change)) for part in (xp.real(change), xp.imag(change)))
+    if "complex" in type_of(change) and "complex" not in type_of(w):  # f may take only real numbers
+        real, imaginary = (k.cast(slope(part), type_of(change)) for part in (xp.real(change), xp.imag(change)))
         return real + 1j * imaginary
     return slope(change)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from ._algebra import Algebra, type_name_of
+from ._algebra import Algebra, type_of
 from ._frameworks import REAL_TYPES, Source, source_of
 from ._krylov import cg
 from ._operator import Operator, as_operator
@@ -63,7 +63,7 @@ class _Problem:
             raise NotImplementedError("over several ranks, logdet has a derivative only if B is a multiple of I")
         self.order = (self.fixed or next(t.matrix for t in self.terms if t.entries is not None)).shape[0]
         self.has_identity = matrices[1] is None and (self.fixed is None or self.fixed.b_multiple == 1)
-        names = [self.fixed.dtype] if self.fixed else [*map(type_name_of, varying)]
+        names = [self.fixed.dtype] if self.fixed else [*map(type_of, varying)]
         dtypes = [str(getattr(matrix, "dtype", "")) for matrix in matrices]
         self.type_name = numpy.result_type(*names, *["complex64" for name in dtypes if "complex" in name]).name
         self.is_exact = options.get("method") == "exact" or self.order <= 2 * _PROBES
@@ -88,7 +88,7 @@ class _Problem:
     # ---- The sums: logdet for power 0, else tr M^-power ----
 
     def estimate(self, power: int, inputs: Sequence[Any]) -> list[Any]:
-        shape, real = tuple(inputs[0].shape[:1]), type_name_of(inputs[0])
+        shape, real = tuple(inputs[0].shape[:1]), type_of(inputs[0])
         outputs = (shape, real), (shape, real), ((len(Estimate._fields) - 2,), "int32")
         return self.submit(partial(self._estimate, power), partial(self._estimate_rule, power), outputs, inputs)
 
@@ -120,7 +120,7 @@ class _Problem:
             found = [function(op, at, blocks[place]) for place, at in enumerate(t[:, 0].tolist())]
             return (Algebra(blocks, None).xp.stack(found),)
 
-        return self.submit(at_each, rule, ((tuple(blocks.shape), type_name_of(blocks)),), (*inputs[:3], blocks))[0]
+        return self.submit(at_each, rule, ((tuple(blocks.shape), type_of(blocks)),), (*inputs[:3], blocks))[0]
 
     def solved(self, inputs: Sequence[Any], blocks: Any) -> Any:
         def function(op: Operator, t: float, x: Any) -> Any:

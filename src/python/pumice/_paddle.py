@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 from paddle.jit.dy2static.py_layer import StaticPyLayerContext
 
-from ._algebra import type_name_of
+from ._algebra import type_of
 from ._derivatives import pull_back, substitute
 from ._frameworks import PaddleSource
 from ._request import Request, spread
@@ -18,7 +18,7 @@ def _run(request: Request, inputs: Sequence[Any]) -> list[Any]:
 
 
 def _wanted(inputs: Sequence[Any]) -> list[str | None]:
-    return [type_name_of(x) if x is not None and PaddleSource(x).is_differentiated() else None for x in inputs]
+    return [type_of(x) if x is not None and PaddleSource(x).is_differentiated() else None for x in inputs]
 
 
 class _Call(paddle.autograd.PyLayer):  # type: ignore[misc]
@@ -27,7 +27,7 @@ class _Call(paddle.autograd.PyLayer):  # type: ignore[misc]
         ctx.call = request, present, _ = call
         results = _run(request, spread(tensors, present))
         ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*[x for x in results if type_name_of(x) == "int32"])
+        ctx.mark_non_differentiable(*[x for x in results if type_of(x) == "int32"])
         ctx.save_for_backward(*tensors, *results)
         return tuple(results)
 
@@ -79,7 +79,7 @@ def _apply(request: Request, inputs: Sequence[Any]) -> list[Any]:
         results = _static_results(request, inputs)
         ctx.save_for_backward(*tensors, *results)
         for x in results:
-            x.stop_gradient = type_name_of(x) == "int32"
+            x.stop_gradient = type_of(x) == "int32"
         return results
 
     def backward(*gradients: Any) -> tuple[Any, ...]:

@@ -55,9 +55,10 @@ class Composite(Request):
 
 def with_outputs(submit: Submit, request: Request, inputs: Sequence[Any], outputs: tuple[Any, ...]) -> list[Any] | None:
     """The request's results, from a call that gives these outputs too."""
-    fuller = replace(request, outputs=tuple(own or more for own, more in zip(request.outputs, outputs, strict=True)))
-    if fuller == request:
+    outputs = tuple([own or more for own, more in zip(request.outputs, outputs, strict=True)])
+    if outputs == request.outputs:
         return None
+    fuller = replace(request, outputs=outputs)
     results = submit(fuller, inputs)
     kept = [x for x, output in zip(spread(results, fuller.outputs), request.outputs, strict=True) if output]
     return kept if request.raises else [*kept, results[-1]]

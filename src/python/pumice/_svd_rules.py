@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ._algebra import Algebra, type_name_of
+from ._algebra import Algebra, type_of
 from ._request import Request
 from ._rules import Step, Submit, with_outputs
 from ._svd import pinv, svd
@@ -12,7 +12,7 @@ _CLUSTER_EXPONENT = 0.75  # as for eigenvalues
 
 
 def svd_with_vectors(submit: Submit, request: Request, inputs: Sequence[Any]) -> list[Any] | None:
-    (m, n), type_name = inputs[0].shape[-2:], type_name_of(inputs[0])
+    (m, n), type_name = inputs[0].shape[-2:], type_of(inputs[0])
     return with_outputs(submit, request, inputs, (((m, min(m, n)), type_name), None, ((min(m, n), n), type_name)))
 
 

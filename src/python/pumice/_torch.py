@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from ._algebra import type_name_of
+from ._algebra import type_of
 from ._derivatives import RULES, pull_back, substitute
 from ._frameworks import TorchSource
 from ._request import Request, spread
@@ -41,8 +41,7 @@ def _decode(routine: str, *arguments: Any) -> tuple[Request, list[Any]]:
 
 
 def _run(request: Request, inputs: Sequence[Any]) -> list[Any]:
-    with torch.no_grad():
-        return request.run(TorchSource(inputs[0]), inputs)
+    return request.run(TorchSource(inputs[0]), inputs)
 
 
 def _empty_results(request: Request, inputs: Sequence[Any]) -> list[Any]:
@@ -62,7 +61,7 @@ def _recalled(ctx: Any) -> tuple[Sequence[Any], Sequence[Any]]:
 
 def _backward(ctx: Any, gradients: Sequence[Any], needs: Sequence[bool]) -> list[Any]:
     inputs, results = _recalled(ctx)
-    wanted = [type_name_of(x) if is_needed else None for x, is_needed in zip(inputs, needs, strict=True)]
+    wanted = [type_of(x) if is_needed else None for x, is_needed in zip(inputs, needs, strict=True)]
     return pull_back(ctx.request, inputs, results, gradients, wanted)
 
 
@@ -70,7 +69,7 @@ def _push_forward(ctx: Any, tangents: Sequence[Any]) -> tuple[Any, ...]:
     """The adjoint of the reverse rule, which is linear in its gradients."""
     inputs, results = _recalled(ctx)
     inputs = [x if dx is None else forward_ad.unpack_dual(x).primal for x, dx in zip(inputs, tangents, strict=True)]
-    wanted = [None if dx is None else type_name_of(x) for x, dx in zip(inputs, tangents, strict=True)]
+    wanted = [None if dx is None else type_of(x) for x, dx in zip(inputs, tangents, strict=True)]
     zeros = {k: torch.zeros_like(x) for k, x in enumerate(results) if x.dtype != torch.int32}
 
     def reverse(gradients: dict[int, Any]) -> dict[int, Any]:
@@ -83,6 +82,10 @@ def _push_forward(ctx: Any, tangents: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _register(routine: str) -> None:
+    def run(*arguments: Any) -> list[Any]:
+        with torch.no_grad():
+            return _run(*_decode(routine, *arguments))
+
     def remember(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
         _remember(ctx, *_decode(routine, *inputs), output)
 
@@ -93,7 +96,7 @@ def _register(routine: str) -> None:
         return [g for g, x in zip(found, inputs, strict=True) if x is not None], *others
 
     name = f"pumice::{routine}"
-    operator = torch.library.custom_op(name, lambda *a: _run(*_decode(routine, *a)), mutates_args=(), schema=_SCHEMA)
+    operator = torch.library.custom_op(name, run, mutates_args=(), schema=_SCHEMA)
     operator.register_fake(lambda *arguments: _empty_results(*_decode(routine, *arguments)))
     operator.register_autograd(backward, setup_context=remember)
 
@@ -136,7 +139,6 @@ class _TransformedCall(_Call):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
         _remember(ctx, inputs[0], inputs[1:], output)
         ctx.save_for_forward(*inputs[1:], *output)
-        ctx.mark_non_differentiable(*[x for x in output if x.dtype == torch.int32])
 
     @staticmethod
     def vmap(info: Any, dimensions: tuple[Any, ...], request: Request, *inputs: Any) -> tuple[Any, int]:
@@ -152,23 +154,23 @@ def _apply(request: Request, inputs: Sequence[Any]) -> list[Any]:
     return list(function.apply(request, *inputs))
 
 
-def _differentiable(request: Request, inputs: Sequence[Any]) -> list[Any]:
-    transforms = torch._C._functorch.get_interpreter_stack() or ()
-    if any(t.key() != torch._C._functorch.TransformType.Vmap for t in transforms) or any(
-        x is not None and TorchSource(inputs[0]).carries_derivative(x) for x in inputs
-    ):
-        return substitute(_apply, request, inputs) or _apply(request, inputs)
-    return _apply(request, inputs)
+def _differentiable(source: TorchSource, request: Request, inputs: Sequence[Any]) -> list[Any]:
+    is_differentiated = any(x is not None and source.carries_derivative(x) for x in inputs) or any(
+        transform.key() != torch._C._functorch.TransformType.Vmap
+        for transform in torch._C._functorch.get_interpreter_stack() or ()
+    )
+    return (is_differentiated and substitute(_apply, request, inputs)) or _apply(request, inputs)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def call_in_graph(routine: str, *arguments: Any) -> list[Any]:
-    return _differentiable(*_decode(routine, *arguments))
+    request, inputs = _decode(routine, *arguments)
+    return _differentiable(TorchSource(inputs[0]), request, inputs)
 
 
-def submit(request: Request, inputs: Sequence[Any]) -> list[Any]:
+def submit(source: TorchSource, request: Request, inputs: Sequence[Any]) -> list[Any]:
     if not any(request.outputs):
         raise NotImplementedError("a product with out= cannot be differentiated or traced")
     if torch.compiler.is_dynamo_compiling() and request.routine in _ROUTINES:
         return list(call_in_graph(request.routine, *_encode(request, inputs)))
-    return _differentiable(request, inputs)
+    return _differentiable(source, request, inputs)
