@@ -20,7 +20,6 @@ from .harness import ERROR_BOUND, Case, Contender, Suite
 
 TOLERANCE = 1e-8
 RESTART = 40
-MOST_ITERATIONS = 400
 # PRIMME's tolerance is relative to the norm, and PyTorch's to the gain on a random vector.
 LAPLACIAN_NORM, TYPICAL_GAIN = 12, 6.5
 
@@ -117,18 +116,19 @@ def solve_case(shape: str, type_name: str, device: str) -> Case:
 
 
 def lobpcg_peers(a: Any, k: int, residual: float, error: Any) -> dict[str, Contender]:
-    """Where one stops at MOST_ITERATIONS its error shows it, and its time is a lower bound."""
+    """They are stopped once they have lost. The error then shows it, and the time is a lower bound."""
     import cupy
     import cupyx.scipy.sparse.linalg
     import torch
 
+    iterations = 800 if k <= 32 else 40
     start = cupy.asarray(np.random.default_rng(0).standard_normal((a.shape[0], k)), a.dtype)
     tensor = torch.sparse_csr_tensor(*map(torch.from_dlpack, (a.indptr, a.indices, a.data)), a.shape)
 
-    def by_cupy(most: int = MOST_ITERATIONS) -> Any:
+    def by_cupy(most: int = iterations) -> Any:
         return cupyx.scipy.sparse.linalg.lobpcg(a, start.copy(), tol=residual, maxiter=most, largest=False)
 
-    def by_torch(most: int = MOST_ITERATIONS) -> Any:
+    def by_torch(most: int = iterations) -> Any:
         options = {"X": torch.from_dlpack(start.copy()), "tol": residual / TYPICAL_GAIN, "niter": most}
         return tuple(cupy.from_dlpack(x.contiguous()) for x in torch.lobpcg(tensor, largest=False, **options))
 

@@ -21,6 +21,35 @@ static int second_difference(void *calls, pumice_matrix x, pumice_matrix y, void
 
 static int cancel(void *user, double fraction_done) { return (void)user, (void)fraction_done, 1; }
 
+// A delegate that does the blocks itself, backwards.
+typedef struct {
+    pumice_context *ctx;
+    pumice_operator *op;
+    pumice_sum sum;
+    int blocks;
+} worker;
+
+static int run_blocks(void *user, const void *plan, size_t plan_bytes, int64_t first, int count, void *answers,
+                      size_t answer_bytes) {
+    worker *w = user;
+    EXPECT(pumice_sample_block(w->ctx, w->op, &w->sum, plan, plan_bytes - 1, first, answers, answer_bytes) ==
+           PUMICE_BAD_ARGUMENT);
+    for (int k = count - 1; k >= 0; k--, w->blocks++)
+        EXPECT(pumice_sample_block(w->ctx, w->op, &w->sum, plan, plan_bytes, first + k,
+                                   (char *)answers + k * answer_bytes, answer_bytes) == PUMICE_OK);
+    return 0;
+}
+
+static void test_delegate(pumice_context *ctx, worker w) {
+    pumice_sum_options options = {.samples = 140, .depth = 2};
+    pumice_estimate alone, shared;
+    EXPECT(pumice_spectral_sum(ctx, w.op, &w.sum, &(double){1}, 1, &options, &alone) == PUMICE_OK);
+    options.delegate = (pumice_delegate){run_blocks, &w, 3};
+    EXPECT(pumice_spectral_sum(ctx, w.op, &w.sum, &(double){1}, 1, &options, &shared) == PUMICE_OK);
+    EXPECT(w.blocks > 1 && shared.value == alone.value && shared.error == alone.error);
+    pumice_context_destroy(w.ctx);
+}
+
 static void fail_each_allocation(pumice_context *ctx, pumice_operator *op, pumice_sum sum, pumice_sum_options options) {
     pumice_status status = PUMICE_OUT_OF_MEMORY;
     for (int allowed = 0; status == PUMICE_OUT_OF_MEMORY; allowed++) {
@@ -63,6 +92,8 @@ int main(int argc, char **argv) {
     EXPECT(e[0].samples == 8 && fabs(e[0].value - e[1].value) <= e[0].error);
     EXPECT(pumice_spectral_sum(ctx, op, &logdet, &(double){-2}, 1, &sampled, e) == PUMICE_NOT_POSITIVE_DEFINITE);
     EXPECT(isnan(e[0].value) && strstr(pumice_context_error(ctx), "not positive definite"));
+
+    test_delegate(ctx, (worker){open_context(argc, argv), op, logdet});
 
     pumice_interpolant *g;
     int converged;

@@ -167,6 +167,15 @@ def test_threads_share_an_operator(device):
     assert [(y == a.T.toarray()).all() for y in results] == [True] * 4
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("reach", [1, 45, 171, 400])
+def test_tiles_are_taken_across_the_planes(reach):
+    a = sp.diags_array([1.0, 2, 3], offsets=[-1, 0, reach], shape=(900, 900), format="csr")
+    x = np.random.default_rng(0).integers(9, size=(900, 32)).astype(float)
+    with pumice.tuning(operator_gpu_threads=64, operator_gpu_tile_rows=4):
+        assert (pumice.Operator(a, device="cuda").matvec(x) == a @ x).all()
+
+
 def test_dense_products_in_slabs(dtype):
     a = random_sparse(70, 55, dtype, 1).toarray()
     op, x, y = pumice.Operator(a), a.T[:, 3:8], a[:, 3:8]

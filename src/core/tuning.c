@@ -54,7 +54,7 @@ static const struct {
     // A block of the sparse product, and its rows. With more, the tiles in flight overflow L2.
     [OPERATOR_GPU_THREADS] = {"operator_gpu_threads", ALL(256)},
     [OPERATOR_GPU_TILE_ROWS] = {"operator_gpu_tile_rows", ALL(128)},
-    // Probes in one pass over a sparse matrix; twice as many for a dense one.
+    // Probes in one pass over a sparse matrix; twice as many for a dense one, or on a GPU if their number is fixed.
     [TRACE_CPU_PROBES] = {"trace_cpu_probes", ALL(16)},
     [TRACE_GPU_PROBES] = {"trace_gpu_probes", ALL(32)},
     // From this size of a block on the GPU, saving a pass over it is worth a wait for the host in each Lanczos step.

@@ -39,20 +39,33 @@ TEAM_INLINE double real_dot(scalar x, scalar y) {
     return IS_COMPLEX ? (double)u.re * v.re + (double)u.im * v.im : (double)u.re * v.re;
 }
 
-TEAM_INLINE real factor_at(factor f, int64_t column) {
-    real value = (real)(f.times * (f.over ? f.over[column] : 1) / (f.under ? f.under[column] : 1));
+TEAM_INLINE double entry_or_one(const double *array, int64_t column) { return array ? array[column] : 1; }
+
+TEAM_INLINE real quotient(factor f, double over, double under) {
+    real value = (real)(f.under ? f.times * over / under : f.times * over);
     return is_finite(value) ? value : 0;
+}
+
+TEAM_INLINE real factor_at(factor f, int64_t column) {
+    return quotient(f, entry_or_one(f.over, column), entry_or_one(f.under, column));
 }
 
 typedef struct {
     real gain, of_other, keep, of_last, back;
 } coefficients;
 
+// The loads all come first, so that a GPU waits for memory only once.
 TEAM_INLINE coefficients coefficients_at(const sweep_job *job, int64_t column) {
-    real gain = factor_at(job->s.gain, column);
-    coefficients c = {gain, factor_at(job->s.of_other, column) + gain * (real)job->shift,
-                      factor_at(job->s.keep, column), factor_at(job->s.of_last, column),
-                      factor_at(job->s.back, column)};
+    const factor f[] = {job->s.gain, job->s.of_other, job->s.keep, job->s.of_last, job->s.back};
+    double over[LENGTH(f)], under[LENGTH(f)];
+    real values[LENGTH(f)];
+    UNROLLED
+    for (int k = 0; k < LENGTH(f); k++)
+        over[k] = entry_or_one(f[k].over, column), under[k] = entry_or_one(f[k].under, column);
+    UNROLLED
+    for (int k = 0; k < LENGTH(f); k++)
+        values[k] = quotient(f[k], over[k], under[k]);
+    coefficients c = {values[0], values[1] + values[0] * (real)job->shift, values[2], values[3], values[4]};
     return c;
 }
 

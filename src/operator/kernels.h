@@ -16,6 +16,7 @@ typedef struct {
     // Segment s is the entries from s << segment_bits on. The GPU lists those that lie within one row.
     int segment_bits;
     int32_t segment_count, *segments;
+    int64_t reach; // on the GPU: how far the middle row extends past the diagonal
 } sparse_rows;
 
 // A real coefficient for each column: times * over[column] / under[column], with absent arrays left out. The arrays are

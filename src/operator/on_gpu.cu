@@ -9,6 +9,7 @@
 
 #define MOST_THREADS 1024
 #define GATHERS 4 // in flight at once
+#define SLAB_TILES 8
 #define STREAM_THREADS 256
 #define STREAM_ROWS_PER_GROUP 16
 // The rest of the multiprocessor's memory is left to L1.
@@ -23,6 +24,7 @@ typedef struct {
     sweep_job job;
     int lane_bits, tile_rows, capacity; // the capacity is for a tile's entries
     int64_t tiles;
+    int plane_tiles, planes;
     scalar *segment_sums;
     double *partial_sums; // by column, then by tile
 } gpu_sweep;
@@ -159,7 +161,7 @@ TEAM_INLINE void finish_row(const sweep_job &job, int row, int column, pack<PACK
     pack<PACK> addend = {}, other = {}, older;
     if (job.addend)
         addend = *(const pack<PACK> *)((const scalar *)job.addend + row * s.y.columns + column);
-    if (reads_other(&job))
+    if (KIND == LAGGING_PRODUCT || reads_other(&job))
         other = *strip_of<PACK>(s.other, column).at(row);
     UNROLLED
     for (int k = 0; k < PACK; k++) {
@@ -169,7 +171,7 @@ TEAM_INLINE void finish_row(const sweep_job &job, int row, int column, pack<PACK
             older.of[k] = add(other.of[k], scale(last.of[k], c[k].back));
             dots[1][k] += real_dot(y.of[k], older.of[k]);
         }
-        dots[0][k] += real_dot(y.of[k], s.dot == DOT_WITH_OTHER ? other.of[k] : y.of[k]);
+        dots[0][k] += real_dot(y.of[k], KIND != LAGGING_PRODUCT && s.dot == DOT_WITH_OTHER ? other.of[k] : y.of[k]);
     }
     if (KIND == LAGGING_PRODUCT)
         store_in_passing(strip_of<PACK>(s.older, column).at(row), older);
@@ -199,21 +201,46 @@ template <int PACK> TEAM_INLINE void leave_partial_sums(const gpu_sweep &p, int 
     }
 }
 
-// Without a matrix the tiles go backwards, to start on what the last sweep left in L2.
+// A row of a large grid reaches a whole plane away, which is further than L2 remembers. So the tiles are taken in slabs
+// across the planes. Without a matrix they go backwards, to start on what the last sweep left in L2.
+template <sweep_kind KIND> TEAM_INLINE int tile_number(const gpu_sweep &p) {
+    int block = blockIdx.x;
+    if (KIND == NO_MATRIX)
+        return gridDim.x - 1 - block;
+    if (block >= p.planes * p.plane_tiles)
+        return block;
+    int before = block / p.planes / SLAB_TILES * SLAB_TILES, width = MIN(SLAB_TILES, p.plane_tiles - before);
+    int within = block - before * p.planes;
+    return within / width * p.plane_tiles + before + within % width;
+}
+
+// What a row is the first to read.
+template <int PACK, sweep_kind KIND>
+TEAM_INLINE void prefetch_row(const gpu_sweep &p, tile_memory tile, int column, int first_row, int i) {
+    const sweep &s = p.job.s;
+    int end = tile.starts[i + 1];
+    if (s.keep.times != 0)
+        prefetch(strip_of<PACK>(KIND == LAGGING_PRODUCT ? s.older : s.y, column).at(first_row + i));
+    if (KIND == LAGGING_PRODUCT)
+        prefetch(strip_of<PACK>(s.last, column).at(first_row + i));
+    if (end > 0 && end <= p.capacity)
+        prefetch(strip_of<PACK>(s.x, column).at(tile.indices[end - 1]));
+}
+
 template <int PACK, sweep_kind KIND>
 static __global__ __launch_bounds__(MOST_THREADS, 1) void sweep_tiles(const __grid_constant__ gpu_sweep p) {
     position at = position_in<PACK>(p);
     arena memory = {dynamic_shared_memory(), 0};
     tile_memory tile = take_tile_memory<PACK>(&memory, p, blockDim.x);
-    int first_row = (KIND != NO_MATRIX ? blockIdx.x : gridDim.x - 1 - blockIdx.x) * p.tile_rows;
+    int first_row = tile_number<KIND>(p) * p.tile_rows;
     int rows = MIN((int)p.job.s.y.rows - first_row, p.tile_rows);
     strip<PACK> x = strip_of<PACK>(p.job.s.x, at.column);
     bool reads_old = p.job.s.keep.times != 0;
-    if (KIND != NO_MATRIX)
-        stage_entries(p, first_row, rows, tile);
-    for (int j = threadIdx.x, first = blockIdx.y * PACK << p.lane_bits;
+    for (int j = blockDim.x - 1 - threadIdx.x, first = blockIdx.y * PACK << p.lane_bits;
          j < MIN(PACK << p.lane_bits, p.job.s.y.columns - first); j += blockDim.x)
         tile.factors[j] = coefficients_at(&p.job, first + j);
+    if (KIND != NO_MATRIX)
+        stage_entries(p, first_row, rows, tile);
     __syncthreads();
     double dots[2][PACK] = {};
     NOT_UNROLLED
@@ -226,6 +253,8 @@ static __global__ __launch_bounds__(MOST_THREADS, 1) void sweep_tiles(const __gr
             last = load_in_passing(strip_of<PACK>(p.job.s.last, at.column).at(first_row + i));
         if constexpr (KIND != NO_MATRIX) {
             int first = tile.starts[i], end = tile.starts[i + 1];
+            if (i + at.groups < rows)
+                prefetch_row<PACK, KIND>(p, tile, at.column, first_row, i + at.groups);
             if (end <= p.capacity && (end - first) >> p.job.matrix.segment_bits == 0)
                 add_gathered(x, tile.indices + first, tile.values + first, end - first, &product);
             else
@@ -282,6 +311,7 @@ template <int PACK> static pumice_status launch_sweep(workbench *bench, const sw
     p.tile_rows = groups * (int)MAX(1, a.starts ? MIN(each, (int64_t)(room / for_each_row / groups)) : each);
     p.capacity = a.starts ? (int)MAX(MIN(room, for_each_row * p.tile_rows), 1) : 0;
     p.tiles = MAX(divide_up(rows, p.tile_rows), 1);
+    p.plane_tiles = (int)MAX((a.reach + p.tile_rows / 2) / p.tile_rows, 1), p.planes = (int)(p.tiles / p.plane_tiles);
     int64_t sums = job->s.last.data ? 2 * columns : columns;
     TRY(reserve(bench, PARTIAL_SUMS, p.tiles * sums * sizeof(double), &p.partial_sums));
     if (a.segment_count > 0) {

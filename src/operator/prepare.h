@@ -43,7 +43,7 @@ static pumice_status import_indices(pumice_context *ctx, const void *starts, con
 
 typedef struct {
     sparse_rows a;
-    int32_t *count;
+    int32_t *count; // and after it the reach
 } segment_job;
 
 TEAM_INLINE void list_row_segments(const segment_job *p, int64_t row) {
@@ -52,15 +52,20 @@ TEAM_INLINE void list_row_segments(const segment_job *p, int64_t row) {
     int32_t place = first < end ? fetch_and_add(p->count, (int32_t)(end - first)) : 0;
     for (int64_t segment = first; segment < end; segment++)
         p->a.segments[place++] = (int32_t)segment;
+    if (row == p->a.rows / 2 && p->a.starts[row] < p->a.starts[row + 1])
+        p->count[1] = p->a.indices[p->a.starts[row + 1] - 1] - (int32_t)row;
 }
 
 static pumice_status list_segments(pumice_context *ctx, sparse_rows *a) {
     SCRATCH(memory, ctx);
     segment_job job = {*a};
-    TRY(TAKE(&memory, job.count, 1));
-    TRY(clear_bytes(ctx, job.count, sizeof *job.count));
+    TRY(TAKE(&memory, job.count, 2));
+    TRY(clear_bytes(ctx, job.count, 2 * sizeof *job.count));
     TRY(for_each(ctx, a->rows, 1, list_row_segments, job));
-    return move_bytes(ctx, job.count, &a->segment_count, sizeof *job.count);
+    int32_t found[2];
+    TRY(move_bytes(ctx, job.count, found, sizeof found));
+    a->segment_count = found[0], a->reach = found[1];
+    return PUMICE_OK;
 }
 
 // A survey is made in shares, which are merged in a fixed order: on the device into this many, and then on the host.

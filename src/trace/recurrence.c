@@ -180,8 +180,9 @@ pumice_status start_recurrence(scratch *memory, const sum_job *job, station *s, 
             scalar_count = (2 * most_depth + 1) * SCALARS * width;
     pumice_matrix probes = block_at(NULL, s->m.type, ctx->device, s->m.columns, width), images = probes;
     images.rows = s->m.rows;
-    r->may_lag = ctx->device != PUMICE_CPU && s->m.terms[0]->layout == PUMICE_CSR && !job->sum.gram &&
-                 !job->options.reorthogonalize &&
+    // With long rows the gathers bound a step, and the saving is lost.
+    r->may_lag = s->m.terms[0]->stored[0].segment_count == 0 && ctx->device != PUMICE_CPU &&
+                 s->m.terms[0]->layout == PUMICE_CSR && !job->sum.gram && !job->options.reorthogonalize &&
                  (int64_t)member_bytes(probes) >= tuned(ctx, TRACE_LAGGING_MIN_BYTES, probes.type);
     pumice_matrix *blocks[] = {&r->current, &r->previous, &r->older, &r->spare};
     for (int k = 0; k < (r->may_lag ? 4 : 2); k++)

@@ -225,7 +225,10 @@ pumice_status sum_by_sampling(pumice_context *ctx, const sum_job *given, pumice_
     const pumice_operator *op = job.op;
     sampler run = {&job, method, .station_count = 1 + (job.sum.weight_c ? 0 : job.options.replica_count)};
     run.width = MAX(tuned(ctx, ctx->device == PUMICE_CPU ? TRACE_CPU_PROBES : TRACE_GPU_PROBES, op->a.type), 1) *
-                (op->a.layout == PUMICE_DENSE || (op->b.layout == PUMICE_DENSE && !is_shifted(op)) ? 2 : 1);
+                ((job.options.samples && ctx->device != PUMICE_CPU) || op->a.layout == PUMICE_DENSE ||
+                         (op->b.layout == PUMICE_DENSE && !is_shifted(op))
+                     ? 2
+                     : 1);
     scratch *memories;
     TRY(TAKE_ON_HOST(&memory, run.stations, run.station_count));
     TRY(TAKE_ON_HOST(&memory, memories, run.station_count));

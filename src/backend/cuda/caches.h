@@ -28,3 +28,11 @@ template <typename T> TEAM_INLINE void store_in_passing(T *address, T value) {
 #endif
     *address = value;
 }
+
+// Into L2.
+TEAM_INLINE void prefetch(const void *address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+    (void)address;
+}
