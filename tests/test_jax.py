@@ -1,5 +1,7 @@
 """Derivatives and transformations in JAX."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -68,9 +70,12 @@ def test_grad_without_jit_and_of_jit():
 
 
 def test_a_constant_may_stand_beside_a_tracer():
-    a, b = map(jnp.asarray, inputs_of(CASES["solve"], np.float32))
-    found = jax.jit(jax.vmap(lambda x: pumice.solve(a[0], x), 1))(b[0])
-    assert_close([found.T], [np.linalg.solve(a[0], b[0])], 1e-4)
+    a, b = inputs_of(CASES["solve"], np.float32, ())
+    for constant in a, jnp.asarray(a):
+        found = jax.jit(jax.vmap(partial(pumice.solve, constant), 1))(b)
+        assert_close([found.T], [np.linalg.solve(a, b)], 1e-4)
+    found = jax.jit(lambda t: pumice.funm(constant, lambda w: t * w))(2.0)
+    assert_close([found], [2 * a], 1e-4)
 
 
 def test_nothing_passes_through_the_host():

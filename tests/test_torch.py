@@ -128,6 +128,31 @@ def test_opcheck(name):
     torch.library.opcheck(operator, ([x.detach().requires_grad_() for x in tensors], *rest))
 
 
+def test_autograd_of_vmap():
+    case = CASES["eigvals"]._replace(function=torch.func.vmap(CASES["eigvals"].function))
+    arrays = inputs_of(case, np.float64)
+    assert_gradient(CASES["eigvals"], arrays, gradients_of(loss_of(case, tensor), arrays))
+
+
+def test_a_vectorized_jacobian():
+    (a,) = leaves(inputs_of(CASES["eigh"], np.float64, ()))
+    found, expected = (torch.autograd.functional.jacobian(pumice.eigvalsh, a, vectorize=v) for v in (True, False))
+    assert_close(plain([found]), plain([expected]), 1e-14)
+
+
+def test_autograd_sees_a_write_to_out():
+    (a,), out = leaves([np.eye(2)]), tensor(np.ones((2, 2)))
+    loss = (a * out).sum()
+    pumice.matmul(a.detach(), a.detach(), out=out)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+    with pytest.raises(ValueError, match="writable"):
+        pumice.matmul(1j * out, 1j * out, out=(1j * out).conj())
+    found = pumice.matmul(a, a, beta=3, out=out)
+    assert found is out
+    assert_close(plain([out, *torch.autograd.grad(out.sum(), a)]), [4 * np.eye(2), np.full((2, 2), 2)], 0)
+
+
 def test_lazily_conjugated_views():
     case = CASES["solve"]
     arrays, loss = inputs_of(case, np.complex128), loss_of(case, tensor)
@@ -238,7 +263,7 @@ def test_a_routine_without_a_rule_says_so(routine):
 
 def test_a_derivative_is_never_dropped_in_silence():
     (a,) = leaves([np.eye(3)])
-    for attempt in lambda: pumice.traceinv(a), lambda: pumice.cg(a, a), lambda: pumice.matmul(a, a, out=a.detach() + 0):
+    for attempt in lambda: pumice.traceinv(a), lambda: pumice.cg(a, a):
         with pytest.raises(NotImplementedError):
             attempt()
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ._frameworks import COMPLEX_TYPES, FLOATING_TYPES, Source, source_of
+from ._frameworks import COMPLEX_TYPES, FLOATING_TYPES, JaxSource, Source, source_of
 from ._request import Output, Request
 
 OnError = Literal["raise", "nan"]
@@ -31,6 +31,12 @@ def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ..
 def pair_of(a: Any, b: Any, b_dimensions: int = 2, types: tuple[str, ...] = FLOATING_TYPES) -> tuple[Source, Any]:
     """Two inputs in one type and with the same batch dimensions: the first as a source, the second as an array."""
     first, second = source_of(a, types), source_of(b, types)
+    if (type(first), type(second)) in (
+        (Source, JaxSource),
+        (JaxSource, Source),
+    ):  # JAX takes NumPy's arrays for its own
+        like = first if type(first) is JaxSource else second
+        first, second = (source_of(like.beside(x.array), types) if type(x) is Source else x for x in (first, second))
     if not first.is_beside(second):
         raise TypeError("both inputs must be arrays of the same framework on the same device")
     shapes = tuple(first.array.shape), tuple(second.array.shape)

@@ -129,9 +129,10 @@ class TorchSource(Source):
         self.module = torch = sys.modules["torch"]
         self.type_name = str(array.dtype).removeprefix("torch.")
         self.array, self._device = array, array.device
-        self._has_duals, self._has_grad = torch.autograd.forward_ad._current_level >= 0, torch.is_grad_enabled()
         self._is_compiling = torch.compiler.is_compiling()
         self._is_transformed = self._is_compiling or torch._C._are_functorch_transforms_active()
+        self._has_grad = torch.is_grad_enabled()
+        self._has_duals = torch.autograd.forward_ad._current_level >= 0 and not self._is_transformed
         if array.is_cuda:
             self.device = cuda(self._device.index)
         if array.is_cuda and not self._is_compiling:  # the public ways are ten times slower
@@ -161,13 +162,17 @@ class TorchSource(Source):
     def constant(self, array: Any) -> Any:
         return array.detach()
 
+    def are_plain(self, inputs: Sequence[Any]) -> bool:
+        """Whether PyTorch has no interest in a call on them. A batched or wrapped tensor has no storage."""
+        if self._is_transformed or self.array.is_meta or self.module._C._len_torch_dispatch_stack():
+            return False
+        for x in inputs:
+            if x is not None and (not self.module._C._has_storage(x) or self.carries_derivative(x)):
+                return False
+        return True
+
     def submit(self, request: Request, inputs: Sequence[Any]) -> list[Any]:
-        core = self.module._C
-        is_plain = not (self._is_transformed or self.array.is_meta or core._len_torch_dispatch_stack())
-        for x in inputs:  # a wrapped tensor outlives torch.func.vjp
-            if is_plain and x is not None:
-                is_plain = not (self.carries_derivative(x) or core._functorch.is_functorch_wrapped_tensor(x))
-        if is_plain:
+        if self.are_plain(inputs):
             return request.run(self, inputs)
         from . import _torch
 

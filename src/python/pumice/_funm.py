@@ -8,7 +8,7 @@ from ._call import OnError
 from ._eig import decompose_general
 from ._eigh import decompose_hermitian
 from ._factor import StatusResult, inv
-from ._frameworks import REAL_TYPES, source_of
+from ._frameworks import REAL_TYPES, TYPES, source_of
 from ._request import Status, member_error
 
 # An eigenvalue's condition number times eps is about the error: here 1e-4 and 2e-10.
@@ -61,7 +61,7 @@ def funm(
         inverse, limit = inv(v, device=device, on_error="nan"), _LARGEST_CONDITION[REAL_TYPES[source.type_name]]
         conditions = k.xp.sum(k.xp.clip(k.xp.abs(source.constant(inverse)), None, 2 * limit) ** 2, -1)
         status = k.where((status != 0) | k.xp.all(conditions <= limit**2, -1), status, int(Status.SINGULAR))
-    if on_error == "raise" and source.has_values() and bool((status != 0).any()):
+    if on_error == "raise" and source_of(status, TYPES).has_values() and bool((status != 0).any()):
         cause = "its eigenvectors are too nearly dependent for a function to be taken through them"
         raise member_error(tuple(status.shape), int(status.reshape((-1,)).argmax()), Status.SINGULAR, cause)
 

@@ -50,7 +50,13 @@ def _destination(out: Any, source: Source, shape: tuple[int, ...]) -> Any:
     target = source_of(out, _MULTIPLIABLE)
     if type(target) is not type(source) or not source.is_writable or target.device != source.device:
         raise TypeError("out must be a writable array of the inputs' framework, on their device")
-    if target.array is not out or not (isinstance(source, TorchSource) or getattr(out.flags, "writeable", True)):
+    is_torch = isinstance(source, TorchSource)
+    is_writable = (
+        (not source.has_values() or not (out.is_conj() or out.is_neg()))
+        if is_torch
+        else getattr(out.flags, "writeable", True)
+    )
+    if target.array is not out or not is_writable:
         raise ValueError("out must be writable, of a floating-point type, and aligned in the machine's byte order")
     if tuple(out.shape) != shape:
         raise ValueError(f"out must have the shape {shape}, not {tuple(out.shape)}")
@@ -97,6 +103,13 @@ def matmul(
     target = _destination(out, source, shape)
     if out_dtype is not None and _type_name(out_dtype) != target.type_name:
         raise TypeError(f"out is {target.type_name}, but out_dtype is {_type_name(out_dtype)}")
+    if isinstance(source, TorchSource):
+        if not source.are_plain((source.array, right, out)):  # PyTorch must see the write
+            product = matmul(
+                a, b, alpha=alpha, out_dtype=out.dtype, conj_a=bool(options[4]), conj_b=bool(options[5]), device=device
+            )
+            return out.copy_(product + (beta if beta.imag else beta.real) * out if beta else product)
+        source.module.autograd.graph.increment_version(out)
     matrices = out[..., None] if is_column else out
     call(
         "matmul",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
-from ._frameworks import TYPES, Source, kind_of, source_of
+from ._frameworks import TYPES, Source, TorchSource, kind_of, source_of
 from ._runtime import CPU, context
 
 DENSE, CSR, CSC, CALLBACK = range(1, 5)
@@ -22,7 +22,7 @@ def type_name_of(dtype: Any) -> str:
 
 
 def is_torch_sparse(matrix: Any) -> bool:
-    return str(getattr(matrix, "layout", "")).startswith("torch.sparse")
+    return kind_of(matrix) is TorchSource and str(matrix.layout).startswith("torch.sparse")
 
 
 def is_differentiated(x: Any) -> bool:

@@ -1,6 +1,7 @@
 """Requests in PyTorch: an operator for each routine, for tracing, inside a function that autograd and vmap know."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -59,10 +60,27 @@ def _recalled(ctx: Any) -> tuple[Sequence[Any], Sequence[Any]]:
     return saved[: ctx.input_count], saved[ctx.input_count :]
 
 
+def _pull_back_some(
+    request: Request, inputs: Sequence[Any], results: Sequence[Any], wanted: Sequence[Any], gradients: dict[int, Any]
+) -> dict[int, Any]:
+    """With the gradients by their places, as torch.func takes no None."""
+    found = pull_back(request, inputs, results, [*map(gradients.get, range(len(results)))], wanted)
+    return {k: g for k, g in enumerate(found) if g is not None}
+
+
 def _backward(ctx: Any, gradients: Sequence[Any], needs: Sequence[bool]) -> list[Any]:
     inputs, results = _recalled(ctx)
     wanted = [type_of(x) if is_needed else None for x, is_needed in zip(inputs, needs, strict=True)]
-    return pull_back(ctx.request, inputs, results, gradients, wanted)
+    is_batched = torch._C._functorch.is_legacy_batchedtensor
+    batched = {k: g for k, g in enumerate(gradients) if g is not None and is_batched(g)}
+    if not batched:
+        return pull_back(ctx.request, inputs, results, gradients, wanted)
+    # The older vmap, behind jacobian(vectorize=True) and is_grads_batched, takes no rules; so the newer one stands in.
+    reverse = partial(_pull_back_some, ctx.request, inputs, results, wanted)
+    others = {k: g for k, g in enumerate(gradients) if g is not None}
+    stacked = {k: torch._remove_batch_dim(g, 1, 0, 0) for k, g in batched.items()}
+    found = torch.func.vmap(lambda some: reverse(others | some))(stacked)
+    return [torch._add_batch_dim(found[k], 0, 1) if k in found else None for k in range(len(inputs))]
 
 
 def _push_forward(ctx: Any, tangents: Sequence[Any]) -> tuple[Any, ...]:
@@ -71,12 +89,7 @@ def _push_forward(ctx: Any, tangents: Sequence[Any]) -> tuple[Any, ...]:
     inputs = [x if dx is None else forward_ad.unpack_dual(x).primal for x, dx in zip(inputs, tangents, strict=True)]
     wanted = [None if dx is None else type_of(x) for x, dx in zip(inputs, tangents, strict=True)]
     zeros = {k: torch.zeros_like(x) for k, x in enumerate(results) if x.dtype != torch.int32}
-
-    def reverse(gradients: dict[int, Any]) -> dict[int, Any]:
-        found = pull_back(ctx.request, inputs, results, [*map(gradients.get, range(len(results)))], wanted)
-        return {k: g for k, g in enumerate(found) if g is not None}
-
-    reached, adjoint = torch.func.vjp(reverse, zeros)[:2]
+    reached, adjoint = torch.func.vjp(partial(_pull_back_some, ctx.request, inputs, results, wanted), zeros)[:2]
     (changes,) = adjoint({k: tangents[k] for k in reached})
     return tuple(map(changes.get, range(len(results))))
 
@@ -146,7 +159,7 @@ class _TransformedCall(_Call):
             x if x is None else x.expand(info.batch_size, *x.shape) if d is None else x.movedim(d, 0)
             for x, d in zip(inputs, dimensions[1:], strict=True)
         ]
-        return tuple(_apply(request, stacked)), 0
+        return tuple(_differentiable(TorchSource(stacked[0]), request, stacked)), 0
 
 
 def _apply(request: Request, inputs: Sequence[Any]) -> list[Any]:
@@ -169,8 +182,6 @@ def call_in_graph(routine: str, *arguments: Any) -> list[Any]:
 
 
 def submit(source: TorchSource, request: Request, inputs: Sequence[Any]) -> list[Any]:
-    if not any(request.outputs):
-        raise NotImplementedError("a product with out= cannot be differentiated or traced")
     if torch.compiler.is_dynamo_compiling() and request.routine in _ROUTINES:
         return list(call_in_graph(request.routine, *_encode(request, inputs)))
     return _differentiable(source, request, inputs)
