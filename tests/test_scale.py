@@ -177,6 +177,33 @@ def client():
         yield made
 
 
+def fatal_once(function, folder):
+    """The second worker to call it kills its own process, in the middle of a task."""
+    caller = os.getpid()
+
+    def call(x):
+        if os.getpid() != caller and not (mark := folder / str(os.getpid())).exists():
+            mark.touch()
+            if len(list(folder.iterdir())) > 1:
+                try:
+                    (folder / "killed").touch(exist_ok=False)
+                except FileExistsError:
+                    return function(x)
+                os.kill(os.getpid(), 9)
+        return function(x)
+
+    return call
+
+
+@pytest.mark.slow
+def test_a_chunked_batch_survives_a_worker(client, tmp_path):
+    a = np.random.default_rng(0).standard_normal((6000, 6, 6))
+    chunked = pytest.importorskip("dask.array").from_array(a, (200, 6, 6))
+    found = pumice.eigvals(chunked).map_blocks(fatal_once(np.copy, tmp_path))
+    assert np.array_equal(client.compute(found).result(), pumice.eigvals(a))
+    assert (tmp_path / "killed").exists()
+
+
 @pytest.mark.slow
 @unconverged
 def test_workers_give_the_same_bits_and_one_may_die(client, tmp_path):
@@ -192,20 +219,7 @@ def test_workers_give_the_same_bits_and_one_may_die(client, tmp_path):
         assert shared.samples >= 32
     assert shared.deflated > 0
 
-    caller = os.getpid()
-
-    def logarithm(x):
-        """The second worker to get here kills its own process, in the middle of a block."""
-        if os.getpid() != caller and not (mark := tmp_path / str(os.getpid())).exists():
-            mark.touch()
-            if len(list(tmp_path.iterdir())) > 1:
-                try:
-                    (tmp_path / "killed").touch(exist_ok=False)
-                except FileExistsError:
-                    return np.log(x)
-                os.kill(os.getpid(), 9)
-        return np.log(x)
-
+    logarithm = fatal_once(np.log, tmp_path)
     alone, shared = (pumice.trace_function(a, logarithm, samples=1000, client=c) for c in (None, client))
     assert (tmp_path / "killed").exists()
     assert shared == alone
