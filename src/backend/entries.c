@@ -2,11 +2,14 @@
 // two layouts stay in cache.
 #include <stdlib.h>
 
-#include "backend/cpu/threads.h"
-#include "backend/entry_access.h"
-#include "core/arena.h"
+#include "backend/cpu/real_tiles.h"
+#include "backend/for_each.h"
 
 #define BAND 32
+// Columns whose powers of two are found at a time.
+#define SPAN 512
+// Columns by which a pass across memory fetches ahead.
+#define AHEAD 16
 // A thread is worth starting for this many entries.
 #define ENTRIES_PER_THREAD 131072
 
@@ -39,72 +42,143 @@ static void find_band(const entry_source *from, int64_t item, band *b) {
     find_lines(&from->rows, b->member, b->first, b->count, b->rows);
 }
 
-INLINE bool map_tile(entry_pass p, pumice_type type, pumice_type to_type, const band *b, int64_t left) {
-    source_line columns[BAND];
-    int count = (int)MIN(BAND, p.from.a.columns - left);
+static bool map_any_tile(const entry_pass *p, const band *b, int64_t left, const source_line *columns, int count) {
+    pumice_type type = p->from.a.type;
     bool is_all_finite = true;
-    find_lines(&p.from.columns, b->member, left, count, columns);
     for (int i = 0; i < b->count; i++) {
-        source_line row = b->rows[i];
         for (int j = 0; j < count; j++) {
-            cplx x = fetch_entry(&p.from, type, b->member, row.index,
-                                 p.from.columns.order.data ? columns[j].index : left + j);
+            cplx x = fetch_entry(&p->from, type, b->member, b->rows[i].index, columns[j].index);
             is_all_finite &= is_finite_entry(type, x);
-            put_entry(&p, to_type, b->member, b->first + i, left + j,
-                      finish_entry(&p.from, type, x, row.exponent + columns[j].exponent));
+            put_entry(p, p->to.type, b->member, b->first + i, left + j,
+                      finish_entry(&p->from, type, x, b->rows[i].exponent + columns[j].exponent));
         }
     }
     return is_all_finite;
 }
 
-// Large solves spend their time in the tiles of a real matrix, so those have loops of their own.
+static bool is_plain_real(pumice_type type) { return type == PUMICE_FLOAT32 || type == PUMICE_FLOAT64; }
+
+static bool map_real_tile(const entry_pass *p, const band *b, int64_t left, int count, const double *row_powers,
+                          const double *powers) {
+    bool is_all_finite = true;
+    for (int i = 0; i < b->count; i++) {
+        int64_t from = entry_index(&p->from.a, b->member, b->rows[i].index, left);
+        int64_t to = entry_index(&p->to, b->member, b->first + i, left);
+        for (int j = i % RUN * (BAND / RUN); p->from.a.row_stride == 1 && j < (i % RUN + 1) * (BAND / RUN);
+             j++) // the next tile
+            prefetch_entry(&p->from.a, b->member, b->rows[i].index, MIN(left + BAND + j, p->from.a.columns - 1),
+                           p->from.a.type);
+        if (p->from.a.type == PUMICE_FLOAT32)
+            is_all_finite &= map_real_line(p, PUMICE_FLOAT32, p->to.type, from, to, count, row_powers[i], powers);
+        else if (p->to.type == PUMICE_FLOAT32)
+            is_all_finite &= map_real_line(p, PUMICE_FLOAT64, PUMICE_FLOAT32, from, to, count, row_powers[i], powers);
+        else
+            is_all_finite &= map_real_line(p, PUMICE_FLOAT64, PUMICE_FLOAT64, from, to, count, row_powers[i], powers);
+    }
+    return is_all_finite;
+}
+
 static void map_band(int64_t item, int thread, void *argument) {
     (void)thread;
     const entry_pass *p = argument;
-    pumice_type from = p->from.a.type, to = p->to.type;
     band b;
+    source_line columns[BAND];
+    double row_powers[BAND], powers[BAND];
     find_band(&p->from, item, &b);
+    bool is_real = is_plain_real(p->from.a.type) && is_plain_real(p->to.type) && p->to.column_stride == 1 && !p->adds &&
+                   !p->from.columns.order.data && find_powers(b.rows, b.count, row_powers);
     for (int64_t left = 0; left < p->from.a.columns; left += BAND) {
-        bool is_stored_tile = kind_of_tile(&p->from, b.first, left, BAND) == STORED_TILE, is_all_finite;
-        if (is_stored_tile && from == PUMICE_FLOAT64 && to == PUMICE_FLOAT32)
-            is_all_finite = map_tile(pass_for_tile(*p, STORED_TILE), PUMICE_FLOAT64, PUMICE_FLOAT32, &b, left);
-        else if (is_stored_tile && from == PUMICE_FLOAT64 && to == PUMICE_FLOAT64)
-            is_all_finite = map_tile(pass_for_tile(*p, STORED_TILE), PUMICE_FLOAT64, PUMICE_FLOAT64, &b, left);
-        else if (is_stored_tile && from == PUMICE_FLOAT32)
-            is_all_finite = map_tile(pass_for_tile(*p, STORED_TILE), PUMICE_FLOAT32, to, &b, left);
-        else
-            is_all_finite = map_tile(*p, from, to, &b, left);
-        note_finiteness(&p->from, b.member, is_all_finite);
+        int count = (int)MIN(BAND, p->from.a.columns - left);
+        find_lines(&p->from.columns, b.member, left, count, columns);
+        bool is_whole = p->from.part == WHOLE_MATRIX || kind_of_tile(&p->from, b.first, left, BAND) == STORED_TILE;
+        note_finiteness(&p->from, b.member,
+                        is_real && is_whole && find_powers(columns, count, powers)
+                            ? map_real_tile(p, &b, left, count, row_powers, powers)
+                            : map_any_tile(p, &b, left, columns, count));
     }
 }
 
+// Counts what it can of columns `left` to `end` of a band whose rows or columns lie along memory, and the rest as
+// usual.
+INLINE void count_real_span(row_totals *totals, const entry_pass *p, pumice_type type, const band *b, int left, int end,
+                            const double *powers) {
+    const pumice_matrix *a = &p->from.a;
+    int across = a->column_stride == 1 ? 0 : b->count / RUN * RUN; // rows that are counted side by side
+    run_totals side_by_side[BAND / RUN] = {0};
+    for (int j = left; across > 0 && j < end; j++) {
+        for (int i = 0; i < across; i += RUN) {
+            prefetch_entry(a, b->member, b->first + i, MIN(j + AHEAD, a->columns - 1), type);
+            count_run(&side_by_side[i / RUN], type, a->data, entry_index(a, b->member, b->first + i, j),
+                      powers + j - left, 0);
+        }
+    }
+    for (int i = 0; i < across; i++)
+        totals[i] = combine_totals(totals[i], total_of_run(&side_by_side[i / RUN], i % RUN));
+    for (int i = across; i < b->count; i++) {
+        int row = (int)b->first + i, from = left, to = left;
+        if (a->column_stride == 1) { // of a half, the part off the diagonal
+            from = p->from.part != WHOLE_MATRIX && p->from.half == UPPER_HALF ? MIN(MAX(left, row + 1), end) : left;
+            to = p->from.part != WHOLE_MATRIX && p->from.half == LOWER_HALF ? MAX(MIN(end, row), left) : end;
+            to -= (to - from) % RUN;
+        }
+        run_totals runs = {0};
+        for (int j = from; j < to; j += RUN)
+            count_run(&runs, type, a->data, entry_index(a, b->member, row, j), powers + j - left, 1);
+        row_totals sums = totals[i];
+        for (int k = 0; k < RUN; k++)
+            sums = combine_totals(sums, total_of_run(&runs, k));
+        count_columns(&sums, p, type, b->member, row, left, from, 0, 1);
+        count_columns(&sums, p, type, b->member, row, to, end, 0, 1);
+        totals[i] = sums;
+    }
+}
+
+// False if the band must be counted entry by entry.
+FOR_EACH_VECTOR_UNIT static bool count_real_band(row_totals *totals, const entry_pass *p, const band *b) {
+    const entry_source *s = &p->from;
+    bool is_along = s->a.column_stride == 1 ? s->part == WHOLE_MATRIX || s->part == ONE_HALF
+                                            : s->a.row_stride == 1 && s->part == WHOLE_MATRIX;
+    if (!is_plain_real(s->a.type) || !is_along || s->rows.order.data || s->columns.order.data)
+        return false;
+    for (int left = 0, n = (int)s->a.columns; left < n; left += SPAN) {
+        source_line columns[SPAN];
+        double powers[SPAN];
+        int end = MIN(n, left + SPAN);
+        find_lines(&s->columns, b->member, left, end - left, columns);
+        if (!find_powers(columns, end - left, powers))
+            return false;
+        if (s->a.type == PUMICE_FLOAT64)
+            count_real_span(totals, p, PUMICE_FLOAT64, b, left, end, powers);
+        else
+            count_real_span(totals, p, PUMICE_FLOAT32, b, left, end, powers);
+    }
+    return true;
+}
+
 // Rows that lie along memory are read whole.
-INLINE void measure_band_of_type(const entry_pass *p, pumice_type type, const band *b) {
-    row_totals totals[BAND] = {0};
+static void count_any_band(row_totals *totals, const entry_pass *p, const band *b) {
     int n = (int)p->from.a.columns;
     int span = llabs(p->from.a.column_stride) == 1 && p->from.part != MIRRORED_HALF ? n : BAND;
+    memset(totals, 0, BAND * sizeof *totals);
     for (int left = 0; left < n; left += span) {
         for (int i = 0; i < b->count; i++) {
             row_totals sums = totals[i];
-            count_columns(&sums, p, type, b->member, (int)b->rows[i].index, left, MIN(n, left + span), 0, 1);
+            count_columns(&sums, p, p->from.a.type, b->member, (int)b->rows[i].index, left, MIN(n, left + span), 0, 1);
             totals[i] = sums;
         }
     }
-    for (int i = 0; i < b->count; i++)
-        put_totals(p, b->member, b->first + i, b->rows[i].exponent, totals[i]);
 }
 
 static void measure_band(int64_t item, int thread, void *argument) {
     (void)thread;
     const entry_pass *p = argument;
     band b;
+    row_totals totals[BAND] = {0};
     find_band(&p->from, item, &b);
-    if (p->from.a.type == PUMICE_FLOAT64)
-        measure_band_of_type(p, PUMICE_FLOAT64, &b);
-    else if (p->from.a.type == PUMICE_FLOAT32)
-        measure_band_of_type(p, PUMICE_FLOAT32, &b);
-    else
-        measure_band_of_type(p, p->from.a.type, &b);
+    if (!count_real_band(totals, p, &b))
+        count_any_band(totals, p, &b);
+    for (int i = 0; i < b.count; i++)
+        put_totals(p, b.member, b.first + i, b.rows[i].exponent, totals[i]);
 }
 
 static pumice_status run_bands(entry_pass *pass, void (*body)(int64_t, int, void *)) {
