@@ -127,7 +127,7 @@ static void split_factors(const pumice_factors *f, int64_t member, pumice_matrix
         for (int64_t j = 0; j < n; j++) {
             int power = (j < i ? pivots[pivots[j][0]][1] : -pivots[j][2]) - pivots[row][1];
             double complex x = get_entry(f->triangles, member, i, j);
-            x = CMPLX(ldexp(creal(x), power), ldexp(cimag(x), power));
+            x = ldexp(creal(x), power) + I * ldexp(cimag(x), power);
             set_entry(lower, member, row, j, j < i ? x : j == i);
             set_entry(upper, member, i, j, j < i ? 0 : x);
             x = j < i ? get_entry(lower, member, row, j) : get_entry(upper, member, i, j);

@@ -6,7 +6,8 @@
 #define COLUMN_THREADS 64
 
 template <int SEATS>
-static __global__ void __launch_bounds__(WARP_WIDTH, SEATS == 8 ? 32 : 16) whole_rule(const __grid_constant__ derivative_job job) {
+static __global__ void __launch_bounds__(WARP_WIDTH, SEATS == 8 ? 32 : 16)
+    whole_rule(const __grid_constant__ derivative_job job) {
     team t = team_of_block(SEATS);
     run_rule(t, &job, members_of(t, blockIdx.x, job.operands[VECTORS].batch), {dynamic_shared_memory(), 0});
 }
