@@ -177,10 +177,10 @@ def test_control_variates_save_samples(dtype, device):
 
 @unconverged
 @pytest.mark.gpu
-@pytest.mark.parametrize("outlier", [0, 9], ids=["calm", "interrupted"])
+@pytest.mark.parametrize("outlier", [0, 3], ids=["calm", "interrupted"])
 def test_lagging_steps_give_the_same_rules(outlier, dtype):
-    """A hidden outlier upsets the recurrence when it is found."""
-    a = laplacian(600, dtype=dtype)[0] + sp.diags_array(np.r_[outlier / 4, np.full(599, 0.01)]).astype(dtype)
+    """The outlier is found in the fifth step, which ends the lagging for a while."""
+    a = laplacian(600, dtype=dtype)[0] + sp.diags_array(np.r_[outlier, np.full(599, 0.01)]).astype(dtype)
     op, estimates = pumice.Operator(a, device="cuda"), []
     for least in (1, 1 << 30):
         with pumice.tuning(trace_lagging_min_bytes=least):
