@@ -14,7 +14,7 @@ from .harness import Case, Contender, Suite, gaussian, in_units, square_input, w
 from .workspace import peak_bytes
 
 JACOBI_MAX_N = 32  # of gesvdjBatched, which PyTorch calls up to there
-GESVD_MAX_ENTRIES = 1 << 20  # beyond which it takes seconds
+GESVD_MAX_N = 1024  # beyond which it takes seconds
 
 
 def make_input(shape: str, type_name: str, device: str) -> Any:
@@ -53,14 +53,16 @@ def make_case(has_vectors: bool, shape: str, type_name: str, device: str) -> Cas
     if device == "cpu":
         threadpool_limits(pumice.get_threads(), "blas")
         return Case(ours, {"NumPy": Contender(partial(np.linalg.svd, a, False, has_vectors), error)})
-    if len(a) > 1:
-        name, driver = ("gesvdjBatched", "gesvdj") if a.shape[-1] <= JACOBI_MAX_N else ("gesvda", "gesvda")
-        # These stop at tolerances of their own, so their times count whatever their errors.
-        peers = {name: Contender(torch_svd(a, driver), lambda _: 0)}
+    if len(a) == 1:
+        runs = {"gesvdp": gesvdp(a, has_vectors)}
+        if has_vectors and a.shape[-1] <= GESVD_MAX_N:
+            runs["gesvd"] = torch_svd(a, "gesvd")
+    elif a.shape[-1] <= JACOBI_MAX_N:
+        runs = {"gesvdjBatched": torch_svd(a, "gesvdj")}
     else:
-        peers = {"gesvdp": Contender(gesvdp(a, has_vectors), error)}
-        if has_vectors and a.numel() <= GESVD_MAX_ENTRIES:
-            peers["gesvd"] = Contender(torch_svd(a, "gesvd"), error)
+        runs = {"gesvda": torch_svd(a, "gesvda")}
+    # Most of these stop at tolerances of their own, so their times count whatever their errors.
+    peers = {name: Contender(run, lambda _: 0) for name, run in runs.items()}
     return Case(ours, peers, partial(workspace, a) if has_vectors else str)
 
 

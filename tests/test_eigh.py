@@ -88,6 +88,13 @@ def test_every_reduction(dtype, n, batch, tuning):
 
 
 @pytest.mark.gpu
+def test_a_full_chunk_is_transformed_back_in_halves():
+    a = hermitian.gaussian(96, np.float64, 3)
+    with pumice.tuning(**TWO_STAGES, chunk_bytes=1_400_000):
+        check_eigh(a, *pumice.eigh(a, subset_by_index=(0, 3), device="cuda"), slice(0, 4))
+
+
+@pytest.mark.gpu
 @pytest.mark.slow
 @pytest.mark.parametrize("tuning", [SPREAD, TWO_STAGES], ids=["spread", "two stages"])
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])

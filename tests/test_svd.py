@@ -100,7 +100,7 @@ def test_every_family_by_default(device, dtype, m, n):
         (SPREAD | {"gpu_resident_blocks": 10}, 35, 35),
         (SPREAD | {"gpu_resident_blocks": 9}, 70, 21),
         (TWO_STAGES | {"eigh_gpu_leaf": 3}, 99, 99),
-        (TWO_STAGES | {"eigh_gpu_run_groups": 2}, 66, 75),
+        (TWO_STAGES | {"eigh_gpu_run_groups": 2, "eigh_gpu_look_ahead_min_n": 0}, 66, 75),
     ],
 )
 def test_blocks_that_share_a_matrix(dtype, tuning, m, n):

@@ -115,7 +115,7 @@ static const struct {
     // The threads of each block where several do, beyond which each takes more rows.
     [EIGH_GPU_SPREAD_THREADS] = {"eigh_gpu_spread_threads", ALL(512)},
     // From here the one-stage reduction spends more time on memory than two stages take in all, if it can run at all.
-    [EIGH_GPU_TWO_STAGE_MIN_N] = {"eigh_gpu_two_stage_min_n", ALL(4200)},
+    [EIGH_GPU_TWO_STAGE_MIN_N] = {"eigh_gpu_two_stage_min_n", ALL(4000)},
     // From here an update is long enough to be worth overlapping with the next panel.
     [EIGH_GPU_LOOK_AHEAD_MIN_N] = {"eigh_gpu_look_ahead_min_n", ALL(512)},
     // The blocks that share a panel, as far as each gets this many rows and can hold its share.

@@ -313,14 +313,21 @@ pumice_status TYPED(chase_band)(pumice_context *ctx, band_chase chase) {
     });
 }
 
-size_t TYPED(chase_back_bytes)(int n) { return all_groups(n) * sizeof(reflector_group); }
+// A batch whose groups would fill a good part of a chunk goes in two halves.
+size_t TYPED(chase_back_bytes)(int n) { return all_groups(n) * sizeof(reflector_group) / 2; }
 
 pumice_status TYPED(apply_chase)(pumice_context *ctx, const scalar *reflectors, pumice_matrix x) {
     int n = (int)x.columns;
-    return with_workspace(ctx, x.batch * TYPED(chase_back_bytes)(n), [&](void *memory) {
-        grouping_arguments p = {reflectors, (reflector_group *)memory, n};
-        TRY(launch(ctx, group_reflectors, dim3(groups_of(n, 0), stations_of(n), (unsigned)x.batch),
-                   GROUP_SWEEPS * GROUP_SWEEPS, 0, p));
-        return apply_antidiagonals(ctx, x, p.groups);
+    int64_t bytes = (int64_t)(all_groups(n) * sizeof(reflector_group));
+    int64_t at_once = x.batch * bytes > tuned(ctx, CHUNK_BYTES, SCALAR_TYPE) / 4 ? divide_up(x.batch, 2) : x.batch;
+    return with_workspace(ctx, at_once * bytes, [&](void *memory) {
+        for (int64_t first = 0; first < x.batch; first += at_once) {
+            pumice_matrix some = pumice_members(x, first, MIN(at_once, x.batch - first));
+            grouping_arguments p = {reflectors + first * chase_entries(n), (reflector_group *)memory, n};
+            TRY(launch(ctx, group_reflectors, dim3(groups_of(n, 0), stations_of(n), (unsigned)some.batch),
+                       GROUP_SWEEPS * GROUP_SWEEPS, 0, p));
+            TRY(apply_antidiagonals(ctx, some, p.groups));
+        }
+        return PUMICE_OK;
     });
 }

@@ -27,7 +27,7 @@ BEGIN_C
 
 bool TYPED(can_chase)(const pumice_context *ctx, int n);
 pumice_status TYPED(chase_band)(pumice_context *ctx, band_chase chase);
-// x = x Q^H, for an even number of rows. It takes chase_back_bytes() of workspace for each member.
+// x = x Q^H, for an even number of rows. It takes chase_back_bytes() of workspace for each member of a full chunk.
 pumice_status TYPED(apply_chase)(pumice_context *ctx, const scalar *reflectors, pumice_matrix x);
 size_t TYPED(chase_back_bytes)(int n);
 

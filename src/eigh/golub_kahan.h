@@ -61,11 +61,7 @@ TEAM_INLINE void chase_bidiagonal(team t, tridiagonal_row *rows, const rotated_s
 TEAM_FUNCTION flag diagonalise_bidiagonal(team t, tridiagonal_row *rows, int n, const rotated_side *sides,
                                           int max_sweeps) {
     for (int sweeps = 0, top = 0;; sweeps++) {
-        unreduced_block b = {integer_of(n), integer_of(0)};
-        if (t.rank == 0)
-            b = find_block(t, rows, n, top, 2 * bidiagonal_floor());
-        top = cohort_min(b.top);
-        team_sync(t);
+        unreduced_block b = next_block(t, rows, n, &top, 2 * bidiagonal_floor());
         if (top == n || sweeps == max_sweeps)
             return unless(team_any(t, b.top < n));
         int bottom = cohort_max(b.bottom);

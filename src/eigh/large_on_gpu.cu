@@ -9,8 +9,9 @@
 #include "eigh/to_band.h"
 
 #define VALUE_THREADS 256
-// Columns start on a multiple of this many entries, as the fastest matrix products need.
-#define COLUMN_ALIGNMENT 4
+// From this order two stages take a batch that would fill the card's shared memory so many times.
+#define TWO_STAGE_BATCH_MIN_N 512
+#define ONE_STAGE_ROUNDS 4
 
 typedef struct {
     const eigh_job *job;
@@ -28,6 +29,13 @@ static bool reduces_in_two_stages(const pumice_context *ctx, int n) {
     return n > PANEL_WIDTH + 1 && TYPED(can_chase)(ctx, n) && n - PANEL_WIDTH <= most_panel_rows(ctx);
 }
 
+static bool prefers_two_stages(const pumice_context *ctx, const eigh_job *job) {
+    double bytes = (double)job->call_batch * job->n * job->n * sizeof(scalar);
+    return job->n >= tuned(ctx, EIGH_GPU_TWO_STAGE_MIN_N, SCALAR_TYPE) ||
+           (job->n >= TWO_STAGE_BATCH_MIN_N &&
+            bytes >= ONE_STAGE_ROUNDS * ctx->gpu->processors * (double)ctx->gpu->shared_bytes);
+}
+
 static bool accepts(const pumice_context *ctx, int n) {
     return reduces_in_one_stage(ctx, n) || reduces_in_two_stages(ctx, n);
 }
@@ -38,8 +46,8 @@ static size_t take_large_work(const pumice_context *ctx, const eigh_job *job, in
     int n = job->n, wanted = job->vectors.data ? (int)job->values.rows : 0;
     auto take = [&](size_t count, size_t size) { return arena_take(&memory, batch * count, size, 0); };
     w->job = job;
-    w->has_two_stages = reduces_in_two_stages(ctx, n) &&
-                        (n >= tuned(ctx, EIGH_GPU_TWO_STAGE_MIN_N, SCALAR_TYPE) || !reduces_in_one_stage(ctx, n));
+    w->has_two_stages =
+        reduces_in_two_stages(ctx, n) && (prefers_two_stages(ctx, job) || !reduces_in_one_stage(ctx, n));
     w->q.shift = w->has_two_stages ? PANEL_WIDTH : 1;
     w->q.count = n - w->q.shift;
     w->q.v = columns_on_card(ctx, NULL, round_up(n, COLUMN_ALIGNMENT),

@@ -66,6 +66,16 @@ TEAM_INLINE unreduced_block find_block(team t, tridiagonal_row *rows, int n, int
     return b;
 }
 
+// The block goes to the team's first thread, and *top moves down to the first row of any in the cohort.
+TEAM_INLINE unreduced_block next_block(team t, tridiagonal_row *rows, int n, int *top, real floor) {
+    unreduced_block b = {integer_of(n), integer_of(0)};
+    if (t.rank == 0)
+        b = find_block(t, rows, n, *top, floor);
+    *top = cohort_min(b.top);
+    team_sync(t);
+    return b;
+}
+
 // Rows top .. bottom hold the blocks of the whole cohort.
 TEAM_INLINE void chase_upwards(team t, tridiagonal_row *rows, rotation *log, unreduced_block b, int top, int bottom) {
     real start = b.last - wilkinson_shift(b.first, b.coupling, b.second);
@@ -131,11 +141,7 @@ TEAM_INLINE real deflation_floor(int sweeps, int n) {
 TEAM_FUNCTION flag diagonalise(team t, tridiagonal_row *rows, rotation *log, int n, square z, int z_rows,
                                int max_sweeps) {
     for (int sweeps = 0, top = 0;; sweeps++) {
-        unreduced_block b = {integer_of(n), integer_of(0)};
-        if (t.rank == 0)
-            b = find_block(t, rows, n, top, deflation_floor(sweeps, n));
-        top = cohort_min(b.top);
-        team_sync(t);
+        unreduced_block b = next_block(t, rows, n, &top, deflation_floor(sweeps, n));
         if (top == n || sweeps == max_sweeps)
             return unless(team_any(t, b.top < n));
         int bottom = cohort_max(b.bottom);

@@ -11,7 +11,7 @@
 #define STRIP_ROWS 16
 #define PANEL_WARPS (PANEL_BLOCK_ROWS / STRIP_ROWS)
 #define COLLECTING_WARPS 8
-#define COLLECTED_AT_ONCE 4
+#define COLLECTED_AT_ONCE 5
 
 typedef struct {
     panel_qr qr;
@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     scalar a[STRIP_ROWS];
     int lane, warp, top;
+    scalar *in_panel, *in_v; // row top + lane, if the thread stores it
 } panel_strip;
 
 // The first row of slots is for the head.
@@ -36,7 +37,7 @@ static size_t mail_bytes(int64_t rows_at_first) { return mailbox_bytes<scalar>(m
 static_assert(PANEL_WIDTH % 4 == 0, "a panel's last rounds must leave the tags as zeros have them");
 
 // Shares the tail of column k within the warp, and its products with the strip within the block.
-TEAM_INLINE void multiply_by_column(panel_memory &s, const panel_strip &r, const panel_qr &qr, int64_t member, int k) {
+TEAM_INLINE void multiply_by_column(panel_memory &s, const panel_strip &r, const panel_qr &qr, int k) {
     if (r.lane == k) {
         UNROLLED
         for (int i = 0; i < STRIP_ROWS; i++)
@@ -44,10 +45,9 @@ TEAM_INLINE void multiply_by_column(panel_memory &s, const panel_strip &r, const
     }
     __syncwarp();
     if (r.top <= k) {
-        int row = r.top + r.lane;
-        if (r.lane < STRIP_ROWS && row <= k) {
-            if (row < k && row < qr.panel.rows)
-                *strided_entry(qr.panel, member, row, k) = s.column[r.warp][r.lane];
+        if (r.lane < STRIP_ROWS && r.top + r.lane <= k) {
+            if (r.in_panel)
+                r.in_panel[k * qr.panel.column_stride] = s.column[r.warp][r.lane];
             s.column[r.warp][r.lane] = constant(0);
         }
         UNROLLED
@@ -86,12 +86,15 @@ TEAM_INLINE void exchange_products(panel_memory &s, const panel_strip &r, const 
         if (block == 0)
             post(mail, round, r.lane, s.own_head[r.lane]);
         post(mail, round, (block + 1) * PANEL_WIDTH + r.lane, sum_of_rows<PANEL_WARPS>(s.partial, r.lane));
-        collect<1>(mail, round, r.lane, 0, 0, end, &s.head[r.lane]);
     }
     if (r.warp < collectors) {
         scalar sum = constant(0), parts[COLLECTED_AT_ONCE];
-        for (int first = PANEL_WIDTH + (int)threadIdx.x; first < end; first += COLLECTED_AT_ONCE * step) {
+        for (int first = (int)threadIdx.x; first < end; first += COLLECTED_AT_ONCE * step) {
             collect<COLLECTED_AT_ONCE>(mail, round, first, step, 0, end, parts);
+            if (first < PANEL_WIDTH) {
+                s.head[first] = parts[0];
+                parts[0] = constant(0);
+            }
             UNROLLED
             for (int b = 0; b < COLLECTED_AT_ONCE; b++)
                 sum = add(sum, parts[b]);
@@ -100,28 +103,46 @@ TEAM_INLINE void exchange_products(panel_memory &s, const panel_strip &r, const 
     }
 }
 
-TEAM_INLINE void reflect_strip(const panel_memory &s, panel_strip &r, const panel_qr &qr, int64_t member, int k) {
+TEAM_INLINE void reflect_strip(panel_memory &s, panel_strip &r, const panel_qr &qr, int k) {
     scalar product = sum_of_rows<COLLECTING_WARPS>(s.gathered, r.lane);
     householder h = reflector_of(s.head[k], real_part(from_lane(product, k)));
     scalar weight = scale(add_product(s.head[r.lane], conjugate(h.tail_factor), product), h.tau);
-    weight = r.lane == k ? from_real(-h.tau) : weight;
-    scalar tail_weight = multiply(h.tail_factor, weight);
-    UNROLLED
-    for (int i = 0; i < STRIP_ROWS; i++)
-        r.a[i] = subtract_product(zero_unless(r.lane != k, r.a[i]), s.column[r.warp][i], tail_weight);
-    if (r.top <= k && k < qr.panel.rows) {
-        UNROLLED
-        for (int i = 0; i < STRIP_ROWS; i++)
-            r.a[i] = r.top + i == k ? subtract(r.a[i], weight) : r.a[i];
-    }
     int row = r.top + r.lane;
-    if (r.lane < STRIP_ROWS && row < qr.panel.rows) {
-        scalar v = multiply(s.column[r.warp][r.lane], h.tail_factor);
-        *entry_of(qr.v, member, row, k) = row == k ? constant(1) : v;
+    if (r.in_panel) {
+        scalar v = row == k ? constant(1) : multiply(s.column[r.warp][r.lane], h.tail_factor);
+        s.column[r.warp][r.lane] = r.in_v[k * qr.v.column_stride] = v;
         if (row >= k)
-            *strided_entry(qr.panel, member, row, k) = row == k ? h.beta : v;
+            r.in_panel[k * qr.panel.column_stride] = row == k ? h.beta : v;
+    }
+    if (r.lane == k) {
+        weight = from_real(-h.tau);
+        UNROLLED
+        for (scalar &a : r.a)
+            a = constant(0);
     }
     __syncwarp();
+    UNROLLED
+    for (int i = 0; i < STRIP_ROWS; i++)
+        r.a[i] = subtract_product(r.a[i], s.column[r.warp][i], weight);
+    __syncwarp();
+}
+
+TEAM_INLINE void load_strip(panel_strip &r, const panel_qr &qr, int64_t member) {
+    int rows = (int)qr.panel.rows - r.top;
+    const scalar *from = strided_entry(qr.panel, member, r.top, r.lane);
+    UNROLLED
+    for (int i = 0; i < STRIP_ROWS; i++, from += qr.panel.row_stride)
+        r.a[i] = i < rows ? *from : constant(0);
+    r.in_panel = r.lane < MIN(rows, STRIP_ROWS) ? strided_entry(qr.panel, member, r.top + r.lane, 0) : NULL;
+    r.in_v = entry_of(qr.v, member, r.top + r.lane, 0);
+}
+
+TEAM_INLINE void store_strip(const panel_strip &r, const pumice_matrix &z, int64_t member) {
+    scalar *to = entry_of(z, member, r.top, r.lane);
+    UNROLLED
+    for (int i = 0; i < STRIP_ROWS; i++)
+        if (i < (int)z.rows - r.top)
+            to[i] = r.a[i];
 }
 
 static __global__ void __launch_bounds__(PANEL_WARPS *WARP_WIDTH)
@@ -137,24 +158,18 @@ static __global__ void __launch_bounds__(PANEL_WARPS *WARP_WIDTH)
     __syncthreads();
     for (int64_t member = blockIdx.x / p.blocks; member < qr.panel.batch; member += gridDim.x / p.blocks) {
         mailbox<scalar> mail = mailbox_at<scalar>(qr.mail, most_slots(qr.rows_at_first), member);
-        UNROLLED
-        for (int i = 0; i < STRIP_ROWS; i++)
-            r.a[i] = r.top + i < qr.panel.rows ? *strided_entry(qr.panel, member, r.top + i, r.lane) : constant(0);
+        load_strip(r, qr, member);
         NOT_UNROLLED
         for (int k = 0; k < PANEL_WIDTH; k++) {
-            multiply_by_column(s, r, qr, member, k);
+            multiply_by_column(s, r, qr, k);
             __syncthreads();
             exchange_products(s, r, p, mail, k);
             __syncthreads();
-            reflect_strip(s, r, qr, member, k);
+            reflect_strip(s, r, qr, k);
         }
-        UNROLLED
-        for (int i = 0; i < STRIP_ROWS; i++) {
-            if (r.top + i < qr.panel.rows)
-                *entry_of(qr.z, member, r.top + i, r.lane) = r.a[i];
-            if (r.top + i < qr.panel.rows && qr.z_copy.data)
-                *entry_of(qr.z_copy, member, r.top + i, r.lane) = r.a[i];
-        }
+        store_strip(r, qr.z, member);
+        if (qr.z_copy.data)
+            store_strip(r, qr.z_copy, member);
     }
 }
 
@@ -199,7 +214,8 @@ typedef struct {
 static __global__ void form_block_factors(const __grid_constant__ factor_arguments p) {
     constexpr int PARTS = MAX_REFLECTOR_BLOCK / WARP_WIDTH;
     int64_t row = (int64_t)blockIdx.x * (blockDim.x / WARP_WIDTH) + threadIdx.x / WARP_WIDTH;
-    int width = (int)p.grams.rows, i = (int)(row % width), lane = (int)threadIdx.x % WARP_WIDTH;
+    int width = (int)p.grams.rows, stride = (int)p.grams.column_stride, i = (int)(row % width),
+        lane = (int)threadIdx.x % WARP_WIDTH;
     int64_t block = row / width;
     if (block >= p.grams.batch)
         return;
@@ -211,7 +227,7 @@ static __global__ void form_block_factors(const __grid_constant__ factor_argumen
         sums[part] = constant(lane + part * WARP_WIDTH == i);
     for (int base = 0; base < width; base += WARP_WIDTH) { // sums[0] is always that of column base + lane
         int own = base + lane;
-        real norm = own < width ? real_part(gram[own * (width + 1)]) : 0, tau = norm > 0 ? 2 / norm : 0;
+        real norm = own < width ? real_part(gram[own * (stride + 1)]) : 0, tau = norm > 0 ? 2 / norm : 0;
         scalar result = constant(0);
         UNROLLED_BY_4
         for (int l = MAX(base, i); l < MIN(base + WARP_WIDTH, width); l++) {
@@ -221,7 +237,7 @@ static __global__ void form_block_factors(const __grid_constant__ factor_argumen
             for (int part = 0; part < PARTS; part++)
                 if (own + part * WARP_WIDTH < width)
                     sums[part] =
-                        subtract_product(sums[part], entry, conjugate(gram[own + part * WARP_WIDTH + l * width]));
+                        subtract_product(sums[part], entry, conjugate(gram[own + part * WARP_WIDTH + l * stride]));
         }
         if (own < width)
             factor[i + own * width] = result;

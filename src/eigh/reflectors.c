@@ -1,7 +1,7 @@
 #include "eigh/reflectors.h"
 
 #include "backend/gemm.h"
-#include "core/arena.h"
+#include "backend/scratch.h"
 
 // Wider blocks make fewer and faster products, but dearer factors: 64 reflectors of 512, 128 of 2048.
 #define WIDTH_SQUARED_PER_REFLECTOR 8
@@ -23,6 +23,22 @@ size_t panel_mail_bytes(pumice_type type, int64_t rows_at_first) {
 }
 pumice_status factor_panel(pumice_context *ctx, panel_qr qr) {
     return kernels_for(qr.panel.type)->factor_panel(ctx, &qr);
+}
+
+// The panel goes first, on the caller's stream, so that its blocks find the multiprocessors free.
+pumice_status factor_panel_beside(pumice_context *ctx, panel_qr qr, bool overlaps, other_work *work,
+                                  const void *argument) {
+    void *own = ctx->stream, *side = own;
+    if (overlaps) {
+        TRY(side_stream(ctx, 1, &side));
+        TRY(order_streams(ctx, own, side));
+    }
+    TRY(factor_panel(ctx, qr));
+    ctx->stream = side;
+    pumice_status status = work(ctx, argument);
+    ctx->stream = own;
+    TRY(overlaps ? order_streams(ctx, side, own) : PUMICE_OK);
+    return status;
 }
 
 static int block_width(const pumice_context *ctx, pumice_type type, int count) {
@@ -112,5 +128,58 @@ pumice_status apply_reflectors(pumice_context *ctx, reflector_set q, pumice_matr
     take_block_work(memory, q, x, width, &w);
     pumice_status status = apply_blocks(ctx, q, x, width, w);
     release_workspace(ctx, ctx->device, memory);
+    return status;
+}
+
+// x = x0 + C V^H, so the blocks need only find their columns of C, from those of the later ones and V^H V.
+typedef struct {
+    pumice_matrix grams; // of each block with itself and the later ones
+    pumice_matrix factors, weights, c;
+} top_work;
+
+static top_work take_top_work(arena *memory, pumice_matrix x, int width, int blocks) {
+    return (top_work){take_matrices(memory, x, blocks * width, width, blocks * x.batch),
+                      take_matrices(memory, x, width, width, blocks * x.batch),
+                      take_matrices(memory, x, x.rows, blocks * width, x.batch),
+                      take_matrices(memory, x, x.rows, blocks * width, x.batch)};
+}
+
+static pumice_status find_coefficients(pumice_context *ctx, reflector_set q, int width, int blocks, top_work w) {
+    for (int b = 0; b < blocks; b++) {
+        pumice_matrix v = block_of(q.v, b * width, b * width, q.v.rows - b * width, (blocks - b) * width);
+        TRY(multiply_blocks(ctx, 1, v, ADJOINT, block_of(v, 0, 0, v.rows, width), PLAIN, 0,
+                            block_of(every_nth(w.grams, b, blocks), 0, 0, v.columns, width)));
+    }
+    TRY(kernels_for(w.c.type)->form_factors(ctx, block_of(w.grams, 0, 0, width, width), w.factors.data));
+    for (int b = blocks - 1, later = 0; b >= 0; b--, later += width) {
+        pumice_matrix weights = block_of(w.weights, 0, b * width, w.c.rows, width);
+        if (later > 0)
+            TRY(multiply_blocks(ctx, 1, block_of(w.c, 0, (b + 1) * width, w.c.rows, later), PLAIN,
+                                block_of(every_nth(w.grams, b, blocks), width, 0, later, width), PLAIN, 1, weights));
+        TRY(multiply_blocks(ctx, -1, weights, PLAIN, every_nth(w.factors, b, blocks), ADJOINT, 0,
+                            block_of(w.c, 0, b * width, w.c.rows, width)));
+    }
+    return PUMICE_OK;
+}
+
+static pumice_status apply_to_top(pumice_context *ctx, reflector_set q, pumice_matrix x, int width, top_work w) {
+    int64_t n = q.count, below = q.v.rows - n;
+    q.v.columns = w.c.columns;
+    pumice_matrix x_top = block_of(x, 0, 0, x.rows, n), v_top = block_of(q.v, 0, 0, n, q.v.columns);
+    TRY(kernels_for(x.type)->expose(ctx, &q));
+    TRY(multiply_blocks(ctx, 1, x_top, PLAIN, v_top, PLAIN, 0, w.weights));
+    TRY(find_coefficients(ctx, q, width, (int)q.v.columns / width, w));
+    TRY(multiply_blocks(ctx, 1, w.c, PLAIN, v_top, ADJOINT, 1, x_top));
+    return multiply_blocks(ctx, 1, w.c, PLAIN, block_of(q.v, n, 0, below, q.v.columns), ADJOINT, 0,
+                           block_of(x, 0, n, x.rows, below));
+}
+
+pumice_status apply_reflectors_to_top(pumice_context *ctx, reflector_set q, pumice_matrix x) {
+    int width = block_width(ctx, x.type, q.count), blocks = (int)divide_up(q.count, width);
+    arena memory = {NULL, 0};
+    take_top_work(&memory, x, width, blocks);
+    TRY(open_arena(ctx, ctx->device, &memory));
+    pumice_status status = apply_to_top(ctx, q, x, width, take_top_work(&memory, x, width, blocks));
+    release_workspace(ctx, ctx->device, memory.base);
     return status;
 }

@@ -8,6 +8,8 @@
 
 BEGIN_C
 
+// Columns start on a multiple of this many entries, as the fastest matrix products need.
+#define COLUMN_ALIGNMENT 4
 #define PANEL_WIDTH 32
 // A panel's rows are dealt to resident blocks, at most this many to each.
 #define PANEL_BLOCK_ROWS 256
@@ -28,6 +30,10 @@ typedef struct {
 int most_panel_rows(const pumice_context *ctx);
 size_t panel_mail_bytes(pumice_type type, int64_t rows_at_first);
 pumice_status factor_panel(pumice_context *ctx, panel_qr qr);
+// And some work that does not touch the panel, on a side stream if it `overlaps`.
+typedef pumice_status other_work(pumice_context *ctx, const void *argument);
+pumice_status factor_panel_beside(pumice_context *ctx, panel_qr qr, bool overlaps, other_work *work,
+                                  const void *argument);
 
 // Q = H_0 H_1 ... H_(count - 1), where the 1 of H_j is in row j + shift of column j.
 typedef struct {
@@ -40,6 +46,9 @@ int reflector_columns(const pumice_context *ctx, pumice_type type, int count);
 size_t reflector_bytes(const pumice_context *ctx, pumice_type type, int count, int64_t vectors);
 // x = x Q^H, so that the vectors in the rows of x, conjugated, are multiplied by Q.
 pumice_status apply_reflectors(pumice_context *ctx, reflector_set q, pumice_matrix x);
+// The same with no shift, where x stands for zeros from column q.count on, and is not read there. The cheaper if x is
+// several times wider than that; it takes three squares of that order more.
+pumice_status apply_reflectors_to_top(pumice_context *ctx, reflector_set q, pumice_matrix x);
 
 // The kernels behind these.
 typedef struct {

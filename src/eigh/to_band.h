@@ -21,10 +21,13 @@ static pumice_matrix panel_parts(const band_work &w, int top, int part, int coun
                     count * PANEL_WIDTH);
 }
 
-static pumice_status factor_band_panel(pumice_context *ctx, const band_work &w, int top) {
-    return factor_panel(ctx, {block_of(w.a, top, top - PANEL_WIDTH, w.a.rows - top, PANEL_WIDTH),
-                              panel_parts(w, top, V_PART), panel_parts(w, top, Z_PART), panel_parts(w, top, Z_AGAIN),
-                              w.mail, (int)w.a.rows});
+static panel_qr band_panel(const band_work &w, int top) {
+    return {block_of(w.a, top, top - PANEL_WIDTH, w.a.rows - top, PANEL_WIDTH),
+            panel_parts(w, top, V_PART),
+            panel_parts(w, top, Z_PART),
+            panel_parts(w, top, Z_AGAIN),
+            w.mail,
+            (int)w.a.rows};
 }
 
 // With Q^H = I - Z V^H and W = A V - Z (V^H A V) / 2, Q^H A Q = A - [Z W] [W Z]^H.
@@ -36,32 +39,28 @@ static pumice_status form_w(pumice_context *ctx, const band_work &work, int top)
 }
 
 // Some columns of the trailing matrix from its diagonal entry `first` on.
-static pumice_status update_trailing(pumice_context *ctx, const band_work &w, int top, int first, int64_t columns) {
+static hermitian_update trailing_update(const band_work &w, int top, int first, int64_t columns) {
     int64_t rows = w.a.rows - top - first;
-    hermitian_update u = {block_of(w.a, top + first, top + first, rows, columns),
-                          block_of(panel_parts(w, top, Z_PART, 2), first, 0, rows, 2 * PANEL_WIDTH),
-                          block_of(panel_parts(w, top, W_PART, 2), first, 0, columns, 2 * PANEL_WIDTH)};
-    return columns == rows ? subtract_hermitian_product(ctx, u)
-                           : multiply_blocks(ctx, -1, u.x, PLAIN, u.y, ADJOINT, 1, u.c);
+    return {block_of(w.a, top + first, top + first, rows, columns),
+            block_of(panel_parts(w, top, Z_PART, 2), first, 0, rows, 2 * PANEL_WIDTH),
+            block_of(panel_parts(w, top, W_PART, 2), first, 0, columns, 2 * PANEL_WIDTH)};
 }
 
-// The panel goes first, on the caller's stream, so that its blocks find the multiprocessors free.
+static pumice_status run_update(pumice_context *ctx, const void *argument) {
+    const hermitian_update &u = *(const hermitian_update *)argument;
+    return u.c.columns == u.c.rows ? subtract_hermitian_product(ctx, u)
+                                   : multiply_blocks(ctx, -1, u.x, PLAIN, u.y, ADJOINT, 1, u.c);
+}
+
 static pumice_status update_and_factor_next(pumice_context *ctx, const band_work &w, int top) {
     int64_t rest = w.a.rows - top - PANEL_WIDTH;
-    TRY(update_trailing(ctx, w, top, 0, MIN(PANEL_WIDTH, rest + PANEL_WIDTH)));
+    hermitian_update u = trailing_update(w, top, 0, MIN(PANEL_WIDTH, rest + PANEL_WIDTH));
+    TRY(run_update(ctx, &u));
     if (rest <= 0)
         return PUMICE_OK;
-    void *own = ctx->stream, *side = own;
-    if (rest >= tuned(ctx, EIGH_GPU_LOOK_AHEAD_MIN_N, SCALAR_TYPE)) {
-        TRY(side_stream(ctx, 1, &side));
-        TRY(order_streams(ctx, own, side));
-    }
-    TRY(factor_band_panel(ctx, w, top + PANEL_WIDTH));
-    ctx->stream = side;
-    pumice_status status = update_trailing(ctx, w, top, PANEL_WIDTH, rest);
-    ctx->stream = own;
-    TRY(side == own ? PUMICE_OK : order_streams(ctx, side, own));
-    return status;
+    u = trailing_update(w, top, PANEL_WIDTH, rest);
+    return factor_panel_beside(ctx, band_panel(w, top + PANEL_WIDTH),
+                               rest >= tuned(ctx, EIGH_GPU_LOOK_AHEAD_MIN_N, SCALAR_TYPE), run_update, &u);
 }
 
 // From both triangles of `a`, which gets the lower half of B, and under it reflectors with a shift of PANEL_WIDTH.
@@ -74,7 +73,7 @@ static pumice_status reduce_to_band(pumice_context *ctx, pumice_matrix a) {
         w.small.data = (char *)w.parts.data + total_bytes(w.parts);
         w.mail = (char *)w.small.data + total_bytes(w.small);
         TRY(cuda_backend.clear(ctx, w.mail, mail_bytes));
-        TRY(factor_band_panel(ctx, w, PANEL_WIDTH));
+        TRY(factor_panel(ctx, band_panel(w, PANEL_WIDTH)));
         for (int top = PANEL_WIDTH; top < a.rows; top += PANEL_WIDTH) {
             TRY(form_w(ctx, w, top));
             TRY(update_and_factor_next(ctx, w, top));

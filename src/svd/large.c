@@ -55,7 +55,7 @@ size_t svd_bytes_on_gpu(const pumice_context *ctx, const svd_job *job) {
     double m = (double)a.rows, side = (double)padded_columns(ctx, a.type, a.columns);
     bool is_direct = is_reduced_directly(ctx, a, job->call_batch);
     bidiagonalisation method = choose_bidiagonalisation(ctx, a.type, is_direct ? a.rows : a.columns, job->call_batch);
-    double squares = (method == IN_TWO_STAGES ? SQUARES_IN_TWO_STAGES : SQUARES_IN_ONE_STAGE) + !is_direct;
+    double squares = (method == IN_TWO_STAGES ? SQUARES_IN_TWO_STAGES : SQUARES_IN_ONE_STAGE) + 2 * !is_direct;
     double entries = squares * side * side + m * (side + MAX((double)job->u.columns, side) + ENTRIES_PER_ROW);
     return (size_t)(entries * (double)pumice_type_size(a.type)) +
            reflector_bytes(ctx, a.type, (int)a.columns, MAX(job->u.columns, job->vh.rows));

@@ -8,13 +8,10 @@
 
 BEGIN_C
 
-// Columns start on a multiple of this many entries, as the fastest matrix products need.
-#define COLUMN_ALIGNMENT 4
-
 // The right vectors pass through x on their way to vh. The left ones stay there, conjugated, in its rows.
 typedef struct {
     pumice_matrix a; // near 1, with padded room; it is spoilt
-    pumice_matrix x; // zeros at first, unless `a` is square
+    pumice_matrix x; // has zeros beyond its first square, if the solver needs them
     bool wants_u;
     int64_t slabs;            // equal parts of the rows, which are factored as a batch
     pumice_matrix s, vh;      // the caller's

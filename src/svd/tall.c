@@ -4,6 +4,8 @@
 
 // Slabs are worth another level of the recursion when there are this many, and each is this many times its width.
 #define WORTHY_SLABS 6
+// Rows for each column, from which terms in n³ hardly count.
+#define VERY_TALL 5
 
 // Rows beyond the reach of one panel must be cut into slabs. Shorter ones make a panel's exchanges quicker.
 static int64_t slabs_of(const pumice_context *ctx, const scaled_svd *p, int64_t rows, int64_t vectors) {
@@ -36,10 +38,18 @@ static pumice_status clear_all(pumice_context *ctx, pumice_matrix a) {
     return cuda_backend.clear(ctx, a.data, a.batch * a.batch_stride * pumice_type_size(a.type));
 }
 
+static int64_t slab_height(const scaled_svd *p) { return p->slabs > 1 ? p->a.column_stride / p->slabs : p->a.rows; }
+
+// Then apply_reflectors_to_top() forms the left vectors.
+static bool is_very_tall(const pumice_context *ctx, const scaled_svd *p) {
+    return p->x.rows == p->a.columns && slab_height(p) >= VERY_TALL * p->a.columns &&
+           !is_reduced_directly(ctx, p->a, p->call_batch);
+}
+
 pumice_status clear_problem(pumice_context *ctx, const scaled_svd *p) {
     if (p->a.batch_stride > p->a.rows * p->a.columns)
         TRY(clear_all(ctx, p->a));
-    return p->wants_u && p->a.rows > p->a.columns ? clear_all(ctx, p->x) : PUMICE_OK;
+    return p->wants_u && p->a.rows > p->a.columns && !is_very_tall(ctx, p) ? clear_all(ctx, p->x) : PUMICE_OK;
 }
 
 pumice_status copy_part(pumice_context *ctx, pumice_matrix from, matrix_part part, pumice_matrix to) {
@@ -71,7 +81,7 @@ static scaled_svd take_stack(const pumice_context *ctx, arena *memory, const sca
 }
 
 static pumice_status solve_tall(pumice_context *ctx, const scaled_svd *p, scaled_svd stack) {
-    int64_t n = p->a.columns, height = p->slabs > 1 ? p->a.column_stride / p->slabs : p->a.rows;
+    int64_t n = p->a.columns, height = slab_height(p);
     pumice_matrix factors = as_slabs(p->a, p->slabs, height);
     TRY(factor_qr(ctx, factors));
     TRY(clear_problem(ctx, &stack));
@@ -83,7 +93,8 @@ static pumice_status solve_tall(pumice_context *ctx, const scaled_svd *p, scaled
     if (stacks_vectors(p))
         TRY(copy_part(ctx, as_slabs(transpose(stack.x), p->slabs, n), WHOLE_MATRIX, block_of(u, 0, 0, n, n)));
     TRY(extend_vectors(ctx, p->x, n));
-    return apply_reflectors(ctx, (reflector_set){factors, (int)n, 0}, transpose(u));
+    reflector_set q = {factors, (int)n, 0};
+    return (is_very_tall(ctx, p) ? apply_reflectors_to_top : apply_reflectors)(ctx, q, transpose(u));
 }
 
 static scaled_svd member_of(scaled_svd p, int64_t member) {
