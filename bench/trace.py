@@ -25,6 +25,7 @@ MEAN_DEGREE = 16
 RUNS = {"cuda": {"samples": 256, "depth": 100}, "cpu": {"samples": 32, "depth": 30}}
 SHORT_RUNS = {"cuda": {"samples": 64, "depth": 50}, "cpu": {"samples": 16, "depth": 20}}
 PRODUCTS_PER_TIMING = 20
+MOST_IMATE_PROBES = 256
 SEEDS = 16
 
 
@@ -105,22 +106,26 @@ def vendor_product(a: Any) -> Contender:
 
 
 def imate_logdet(shape: str, type_name: str, depth: int, wanted_error: float | None = None) -> dict[str, Contender]:
-    """With `wanted_error`, the share is what its probes are of those that would bring its standard error to that."""
+    """With `wanted_error`, it runs the probes that bring its standard error to that, up to a limit."""
     if not find_spec("imate") or "complex" in type_name:
         return {}
     import imate
 
     a, _, truth = problem(shape, type_name, "cpu")
     op, count = imate.AffineMatrixFunction(a), RUNS["cpu"]["samples"]
-    options = {"min_num_samples": count, "max_num_samples": count, "lanczos_degree": depth, "orthogonalize": 0}
-    options |= {"num_threads": pumice.get_threads(), "parameters": [SHIFT], "seed": 0, "return_info": True}
+    options = {"lanczos_degree": depth, "orthogonalize": 0, "num_threads": pumice.get_threads(), "seed": 0}
 
     def run() -> Any:
-        return np.ravel(imate.logdet(op, method="slq", **options)[1]["convergence"]["samples"])
+        probes = {"min_num_samples": count, "max_num_samples": count}
+        _, info = imate.logdet(op, method="slq", parameters=[SHIFT], return_info=True, **options, **probes)
+        return np.ravel(info["convergence"]["samples"])
 
-    own_error = np.sqrt(np.mean((run() - truth) ** 2) / count)
-    share = 1 if wanted_error is None else (wanted_error / own_error) ** 2
-    return {"imate": Contender(run, lambda x: ERROR_BOUND / 4 * abs(x.mean() - truth) / own_error, share, lambda: 0)}
+    deviation = np.sqrt(np.mean((run() - truth) ** 2))
+    if wanted_error is not None:
+        count = min(int((deviation / wanted_error) ** 2) + 1, MOST_IMATE_PROBES)
+        print(f"# imate: {count} probes; standard error {deviation / count**0.5:.3g}")
+    error = deviation / count**0.5
+    return {"imate": Contender(run, lambda x: ERROR_BOUND / 4 * abs(x.mean() - truth) / error, warm_up=lambda: 0)}
 
 
 def lanczos_case(shape: str, type_name: str, device: str) -> Case:
