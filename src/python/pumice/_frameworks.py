@@ -88,6 +88,10 @@ class Source:
             return _native.retype(self.export(array.view(f"u{array.itemsize}")), TYPES.index(name))
         return array.__dlpack__(max_version=(1, 0))
 
+    def export_result(self, array: Any) -> object:
+        """Of an array from `empty`."""
+        return self.export(array)
+
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         if type_name in _FROM_ML_DTYPES:
             return self.module.empty(shape, getattr(__import__("ml_dtypes"), type_name))
@@ -182,6 +186,9 @@ class TorchSource(Source):
         if self.carries_derivative(array):
             raise NotImplementedError(_NO_DERIVATIVE)
         return self.module.to_dlpack(array.resolve_conj().resolve_neg() if array.is_conj() or array.is_neg() else array)
+
+    def export_result(self, array: Any) -> object:
+        return self.module.to_dlpack(array)
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         return self.module.empty(shape, dtype=getattr(self.module, type_name), device=self._device)

@@ -51,7 +51,7 @@ def spread(arrays: Iterable[Any], present: Iterable[object]) -> list[Any]:
     return [next(remaining, None) if is_present else None for is_present in present]
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # never changed, but a frozen one is slow to make
 class Request:
     """The inputs are arrays or None, with the batch dimensions of the first, whose members are matrices.
 
@@ -77,8 +77,8 @@ class Request:
         return source.finish(results)
 
     def fill(self, source: "Source", inputs: Sequence[Any], results: Sequence[Any]) -> None:
-        arrays = *inputs, *spread(results, (*self.outputs, True))
-        capsules = [None if array is None else source.export(array) for array in arrays]
+        capsules = [None if array is None else source.export(array) for array in inputs]
+        capsules += spread(map(source.export_result, results), (*self.outputs, True))
         target = context(self._device_for(source), source.allocator)
         if failure := getattr(_native, self.routine)(target, source.stream, self.options, capsules):
             raise member_error(tuple(inputs[0].shape[:-2]), *failure)

@@ -33,7 +33,7 @@ Rule = Callable[[Algebra, Step], Sequence[Any]]
 Substitute = Callable[[Submit, Request, Sequence[Any]], list[Any] | None]
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Composite(Request):
     """A request that a Python function answers, for one member at a time, and that brings its own rule."""
 
