@@ -36,7 +36,6 @@ class Contender:
 class Case:
     ours: Contender
     peers: dict[str, Contender]
-    note: Callable[[], str] = str  # any other figure of ours
 
 
 @dataclass
@@ -160,7 +159,6 @@ def run_case(label: str, case: Case, target: float | None, with_peers: bool, wit
     """Prints one line, and tells whether our result was right. A peer whose result is wrong does not count."""
     ours, error = measure(case.ours)
     line = f"{label}  pumice {ours:9.4g} ms  error {error:4.2f}{'' if error <= ERROR_BOUND else ' WRONG'}"
-    line += case.note()
     line += f"  workspace {case.ours.workspace / 2**20:.4g} MiB" if case.ours.workspace else ""
     peers = {name: measure(peer) for name, peer in case.peers.items() if with_peers}
     if right := [ms for ms, peer_error in peers.values() if peer_error <= ERROR_BOUND]:

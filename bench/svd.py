@@ -11,7 +11,6 @@ import pumice
 from .cusolver import gesvdp
 from .eigh import adjoint, identity_like
 from .harness import Case, Contender, Suite, gaussian, in_units, square_input, widened
-from .workspace import peak_bytes
 
 JACOBI_MAX_N = 32  # of gesvdjBatched, which PyTorch calls up to there
 GESVD_MAX_N = 1024  # beyond which it takes seconds
@@ -36,12 +35,6 @@ def value_error(a: Any, result: Any) -> float:
     return in_units((module.linalg.matrix_norm(wide) - module.linalg.matrix_norm(s[..., None]))[..., None, None], a)
 
 
-def workspace(a: Any) -> str:
-    u, s, vh = pumice.svd(a, False)
-    peak = peak_bytes("pumice_svd", a, u, s[..., None], vh)
-    return f"  workspace {peak / a.nbytes:.2f} m n" if len(a) == 1 else f"  workspace {peak / 2**20:.0f} MiB"
-
-
 def torch_svd(a: Any, driver: str) -> Any:
     return partial(__import__("torch").linalg.svd, a, False, driver=driver)
 
@@ -63,7 +56,7 @@ def make_case(has_vectors: bool, shape: str, type_name: str, device: str) -> Cas
         runs = {"gesvda": torch_svd(a, "gesvda")}
     # Most of these stop at tolerances of their own, so their times count whatever their errors.
     peers = {name: Contender(run, lambda _: 0) for name, run in runs.items()}
-    return Case(ours, peers, partial(workspace, a) if has_vectors else str)
+    return Case(ours, peers)
 
 
 SUITES = {
