@@ -14,19 +14,14 @@ class Case(NamedTuple):
     inputs: str  # a word for each: g, h (Hermitian) or p (positive definite), and its rows and columns
 
 
-def phase_free(u, s, vh):
-    """The phases of complex singular vectors follow no convention."""
+def with_projectors(u, s, vh):
+    """The further vectors of a full basis are a cluster, so only their projector has a derivative."""
     k = s.shape[-1]
-    rest = [x @ adjoint(x) for x in (u[..., k:], adjoint(vh)[..., k:]) if x.shape[-1]]
-    return s, u[..., :k] * u[..., :k].conj(), u[..., :1] @ vh[..., :1, :], u[..., :k] @ vh[..., :k, :], *rest
+    return u[..., :k], s, vh[..., :k, :], *(x @ adjoint(x) for x in (u[..., k:], adjoint(vh)[..., k:]) if x.shape[-1])
 
 
 def adjoint(x):
     return x.conj().swapaxes(-1, -2)
-
-
-def squared_moduli(x):
-    return x * x.conj()
 
 
 CASES = {
@@ -42,10 +37,10 @@ CASES = {
     "eigh factor": Case(lambda a, b, **o: pumice.eigh(a, b, b_is_cholesky=True, **o), "h33 p33"),
     "eigh interval": Case(lambda a, **o: [x[..., :1] for x in pumice.eigh(a, subset_by_value=(0, 99), **o)], "h44"),
     "eigvalsh": Case(lambda a, b, **o: pumice.eigvalsh(a, b, subset_by_index=(0, 1), **o), "h44 p44"),
-    "svd": Case(lambda a, **o: phase_free(*pumice.svd(a, **o)), "g33"),
-    "svd tall": Case(lambda a, **o: phase_free(*pumice.svd(a, **o)), "g53"),
-    "svd wide": Case(lambda a, **o: phase_free(*pumice.svd(a, False, **o)), "g24"),
-    "svd one side": Case(lambda a, **o: squared_moduli(pumice.svd(a, False, compute="vh", **o).Vh), "g43"),
+    "svd": Case(lambda a, **o: pumice.svd(a, **o), "g33"),
+    "svd tall": Case(lambda a, **o: with_projectors(*pumice.svd(a, **o)), "g53"),
+    "svd wide": Case(lambda a, **o: pumice.svd(a, False, **o), "g24"),
+    "svd one side": Case(lambda a, **o: pumice.svd(a, False, compute="u", **o).U, "g43"),
     "svdvals": Case(lambda a, **o: pumice.svdvals(a, **o), "g34"),
     "pinv": Case(lambda a, **o: pumice.pinv(a, **o), "g34"),
     "pinv cutoff": Case(lambda a, **o: pumice.pinv(a, 0.7, **o), "g43"),

@@ -259,3 +259,17 @@ def test_the_shell(device, tmp_path):
     np.testing.assert_allclose(np.load(paths["x"]), np.linalg.pinv(a) @ b, atol=1e-14)
     shell("pinv", paths["a"], "--rcond", "small", status=2)
     shell("lstsq", paths["a"], paths["vh"], status=2)
+
+
+@pytest.mark.parametrize("shape", [(40, 3, 3), (2, 9, 4), (2, 4, 9), (1, 40, 40), (2, 38, 45)])
+def test_vectors_have_a_phase_convention(device, dtype, shape):
+    a = gaussian(shape, dtype)
+    u, s, vh = pumice.svd(a, False, device=device)
+    check_svd(a, u, s, vh)
+    short = u if shape[1] < shape[2] else vh.swapaxes(1, 2)
+    anchors = np.take_along_axis(short, np.abs(short).argmax(1)[:, None], 1)
+    assert (anchors.imag == 0).all()
+    assert (anchors.real > 0).all()
+    close = {"rtol": 0, "atol": 2000 * np.finfo(dtype).eps}
+    np.testing.assert_allclose(pumice.svd(a, False, compute="u", device="cpu").U, u, **close)
+    np.testing.assert_allclose(pumice.svd(a, False, compute="vh", device=device).Vh, vh, **close)

@@ -160,8 +160,7 @@ def test_lazily_conjugated_views():
     assert_gradient(case, arrays, [adjoint(found[0]), found[1].conj()])
 
 
-PLAIN_CASES = {name: case for name, case in CASES.items() if not name.startswith(("svd ", "matmul"))}
-PLAIN_CASES["svd"] = CASES["svd tall"]._replace(function=pumice.svd)  # their own products would spread the NaN
+PLAIN_CASES = {name: case for name, case in CASES.items() if name not in ("svd tall", "matmul")}  # products spread NaN
 
 
 @pytest.mark.parametrize("case", PLAIN_CASES.values(), ids=PLAIN_CASES)

@@ -104,9 +104,9 @@ typedef struct {
     real factor;     // a power of two, or NaN for a column that has no eigenvector
 } eigenvector;
 
-// Makes the first entry within 1 - sqrt(eps) of the largest modulus real and positive.
-TEAM_FUNCTION void store_eigenvector(team t, eigenvector x, int n, const pumice_matrix *to, members m, flag wanted,
-                                     integer column) {
+// Makes the first entry within 1 - sqrt(eps) of the largest modulus real and positive. Returns the factor that did so.
+TEAM_FUNCTION scalar store_eigenvector(team t, eigenvector x, int n, const pumice_matrix *to, members m, flag wanted,
+                                       integer column) {
     real unit = real_of(1), sum = real_of(0), largest = real_of(0);
     if (x.keeps_norm) {
         for (int i = t.rank; i < n; i += t.size)
@@ -138,4 +138,5 @@ TEAM_FUNCTION void store_eigenvector(team t, eigenvector x, int n, const pumice_
         entry.im = choose(anchor == i, 0 * entry.re, entry.im);
         store_parts(to, m, wanted, i, column, entry, IS_COMPLEX);
     }
+    return phase;
 }

@@ -110,6 +110,21 @@ static outcome scale_to_unit(pumice_matrix a) {
     return (outcome){exponent > EXPONENT_BIAS ? PUMICE_NOT_FINITE : PUMICE_OK, -exponent};
 }
 
+// A square matrix was transposed, which exchanged the sides. The matrix's own room is free to hold the phases.
+static void fix_phases(lapack_work w) {
+    bool is_square = w.a.rows == w.a.columns;
+    pumice_matrix right = is_square ? w.u : transpose(w.vh);
+    scalar *phases = w.a.data;
+    for (int j = 0; j < right.columns; j++)
+        phases[j] = anchor_in_place(team_of_one(), &right, 0, j);
+    pumice_matrix left = is_square ? w.vh : w.u; // by columns
+    for (int64_t j = 0; j < right.columns; j++) {
+        scalar *column = (scalar *)left.data + j * left.column_stride;
+        for (int64_t i = 0; i < left.rows; i++)
+            column[i] = multiply(column[i], phases[is_square ? i : j]);
+    }
+}
+
 static void solve_member(int64_t member, void *scratch, const void *argument) {
     const lapack_run *run = argument;
     const svd_job *job = &run->job;
@@ -125,6 +140,8 @@ static void solve_member(int64_t member, void *scratch, const void *argument) {
     real factor = report_outcome(team_of_one(), job, m, o, is_done, o.status == PUMICE_OK ? w.s[0] : 0);
     for (int k = 0; k < job->s.rows; k++)
         store_value(&job->s, m, true, k, factor * in_callers_units(w.s[k], o));
+    if (factor == 1 && needs_right_vectors(job))
+        fix_phases(w);
     copy_entries(w.u, pumice_members(job->u, member, 1));
     copy_entries(w.vh, pumice_members(job->vh, member, 1));
     if (factor != 1) {

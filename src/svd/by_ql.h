@@ -21,7 +21,9 @@ typedef struct {
     rotated_side rotated[SIDES];
 } ql_work;
 
-INLINE bool wants_side(const svd_job *job, int side) { return (side == LEFT_SIDE ? job->u : job->vh).data; }
+INLINE bool wants_side(const svd_job *job, int side) {
+    return side == LEFT_SIDE ? job->u.data != NULL : needs_right_vectors(job);
+}
 
 // Rotations are real, so in a complex type one scalar holds two rows of B's vectors.
 INLINE ql_work take_ql_work(arena *memory, const svd_job *job) {
@@ -74,19 +76,17 @@ static inline void bidiagonalise(const ql_work *w) {
     }
 }
 
-// Vector j of B times `factor`, or beyond those a unit vector, becomes column `place` of `to`.
-static inline void store_vector(const ql_work *w, int side, int j, real factor, const pumice_matrix *to, members m,
-                                integer place) {
+// Vector j of B times `factor`, or beyond those a unit vector, goes through the reflectors into `column`.
+static inline void form_vector(const ql_work *w, int side, int j, scalar factor) {
     reflected_side s = w->reflected[side];
     int length = side == LEFT_SIDE ? w->m : w->n;
     for (int i = 0; i < length; i++)
-        w->column[i] = i < w->n && j < w->n ? scale(s.phases[i], *vector_entry(w->rotated[side].z, i, j) * factor)
-                                            : from_real(factor * (word)(i == j));
+        w->column[i] = i < w->n && j < w->n
+                           ? scale(multiply(s.phases[i], factor), *vector_entry(w->rotated[side].z, i, j))
+                           : scale(factor, real_of((word)(i == j)));
     for (int k = MIN(s.count, s.length - 1) - 1; k >= 0; k--)
         reflect(w->column + length - s.length + k, 1, at(s.reflectors, k, k), s.reflectors.row_stride, s.length - k,
                 s.taus[k], false);
-    for (int i = 0; i < length; i++)
-        store_parts(to, m, flag_of(true), i, place, to_complex(w->column[i]), IS_COMPLEX);
 }
 
 static inline void solve_by_ql(const svd_job *job, members m, ql_work w) {
@@ -109,9 +109,16 @@ static inline void solve_by_ql(const svd_job *job, members m, ql_work w) {
         integer place = j < w.n ? rank_of(t, w.rows, w.n, j) : integer_of(j);
         if (j < w.n)
             store_value(&job->s, m, flag_of(true), place, factor * in_callers_units(-w.rows[j].diagonal, o));
+        scalar phase = from_real(factor);
+        if (j < w.n && needs_right_vectors(job)) {
+            form_vector(&w, RIGHT_SIDE, j, constant(1));
+            eigenvector x = {w.column, 1, false, false, factor};
+            phase = scale(conjugate(store_eigenvector(t, x, w.n, &right, m, flag_of(job->vh.data), place)),
+                          w.rows[j].beside);
+        }
         if (job->u.data)
-            store_vector(&w, LEFT_SIDE, j, j < w.n ? factor * w.rows[j].beside : factor, &job->u, m, place);
-        if (job->vh.data && j < w.n)
-            store_vector(&w, RIGHT_SIDE, j, factor, &right, m, place);
+            form_vector(&w, LEFT_SIDE, j, phase);
+        for (int i = 0; job->u.data && i < w.m; i++)
+            store_parts(&job->u, m, flag_of(true), i, place, to_complex(w.column[i]), IS_COMPLEX);
     }
 }

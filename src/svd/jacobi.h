@@ -103,7 +103,7 @@ TEAM_INLINE real column_norm(square a, int rows, int j) {
     return real_sqrt(squared);
 }
 
-// Stores s, V^H and the status, and sets the columns' order. Returns 1, or NaN for a matrix that has failed.
+// Stores s, V^H and the status, and sets the columns' order and phases. Returns 1, or NaN for a matrix that has failed.
 TEAM_INLINE real store_values_and_v(team t, const svd_job *job, members m, jacobi_work w, outcome o, flag converged) {
     real largest = real_of(0);
     for (int j = t.rank; j < w.n; j += t.size) {
@@ -118,12 +118,12 @@ TEAM_INLINE real store_values_and_v(team t, const svd_job *job, members m, jacob
         integer place = rank_of(t, w.lengths, w.n, j);
         w.order[slot(t, place)] = j;
         store_value(&job->s, m, flag_of(true), place, factor * in_callers_units(-w.lengths[slot(t, j)].diagonal, o));
-        if (!job->vh.data)
+        if (!needs_right_vectors(job))
             continue;
-        real unit = factor * reciprocal(column_norm(w.v, w.n, j));
-        for (int i = 0; i < w.n; i++)
-            store_parts(&conjugate_v, m, flag_of(true), i, place, to_complex(scale(conjugate(*at(w.v, i, j)), unit)),
-                        IS_COMPLEX);
+        eigenvector x = {at(w.v, 0, j), w.v.row_stride, true, false, factor};
+        scalar phase = store_eigenvector(lone_thread(), x, w.n, &conjugate_v, m, flag_of(job->vh.data), place);
+        for (int i = 0; i < w.m; i++)
+            *at(w.a, i, j) = multiply(*at(w.a, i, j), phase);
     }
     team_sync(t);
     return factor;
@@ -178,7 +178,7 @@ TEAM_INLINE void form_left_vectors(team t, jacobi_work w) {
 
 TEAM_INLINE void solve_by_jacobi(team t, const svd_job *job, members m, jacobi_work w) {
     outcome o = load_columns(t, job, m, w);
-    flag converged = orthogonalise_columns(t, w, w.m + (job->vh.data ? w.n : 0), job->max_sweeps);
+    flag converged = orthogonalise_columns(t, w, w.m + (needs_right_vectors(job) ? w.n : 0), job->max_sweeps);
     real factor = store_values_and_v(t, job, m, w, o, converged);
     if (!job->u.data)
         return;

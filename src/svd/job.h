@@ -13,6 +13,9 @@ typedef struct {
     int max_sweeps;
 } svd_job;
 
+// Each row of vh follows the eigenvectors' phase convention, so it is found even where only u is wanted.
+INLINE bool needs_right_vectors(const svd_job *job) { return job->u.data || job->vh.data; }
+
 // The factors of the transpose are the transposes.
 static inline svd_job transposed_job(svd_job job) {
     pumice_matrix u = job.u;
@@ -25,7 +28,7 @@ static inline svd_job transposed_job(svd_job job) {
 typedef pumice_status svd_solver(pumice_context *ctx, const svd_job *job);
 
 extern svd_solver FOR_EACH_TYPE(svd_small_on_gpu), FOR_EACH_TYPE(svd_in_one_lane), FOR_EACH_TYPE(svd_in_avx2_lanes),
-    FOR_EACH_TYPE(svd_in_avx512_lanes), FOR_EACH_TYPE(svd_by_lapack), svd_large_on_gpu;
+    FOR_EACH_TYPE(svd_in_avx512_lanes), FOR_EACH_TYPE(svd_by_lapack), svd_large_on_gpu, FOR_EACH_TYPE(fix_phases);
 // For each member of a job of svd_large_on_gpu().
 size_t svd_bytes_on_gpu(const pumice_context *ctx, const svd_job *job);
 

@@ -1,4 +1,9 @@
 // Larger matrices on the GPU: a checked and scaled copy goes to the solver.
+#include <limits.h>
+#include <stdlib.h>
+
+#include "backend/cpu/variants.h"
+#include "backend/scope.h"
 #include "factor/review.h"
 #include "svd/on_gpu.h"
 #include "svd/steps.h"
@@ -38,10 +43,29 @@ static pumice_status scale_and_solve(pumice_context *ctx, const svd_job *job, la
         TRY(map_entries(ctx, &(entry_source){transpose(p->x), .conjugates = true}, job->u, false));
         TRY(review(ctx, &(review_job){PUBLISH, job->statuses, job->u}));
     }
+    if (job->vh.data)
+        TRY(OF_TYPE(job->a.type, fix_phases)(ctx, job));
     return review(ctx, &(review_job){PUBLISH, job->statuses, job->s, job->vh});
 }
 
+// A warp finds its row of vh by offsets of 32 bits.
+static bool needs_own_vh(const svd_job *job) {
+    return needs_right_vectors(job) && (!job->vh.data || llabs(job->vh.column_stride) > INT_MAX / job->a.columns);
+}
+
+static pumice_status solve_with_own_vh(pumice_context *ctx, const svd_job *job) {
+    SCRATCH(memory, ctx);
+    svd_job own = *job;
+    own.vh = pumice_row_major(NULL, job->a.type, job->a.columns, job->a.columns, job->a.batch);
+    own.vh.location = ctx->device;
+    TRY(take_bytes(&memory, ctx->device, total_bytes(own.vh), &own.vh.data));
+    TRY(svd_large_on_gpu(ctx, &own));
+    return job->vh.data ? copy_matrix(ctx, own.vh, job->vh) : PUMICE_OK;
+}
+
 pumice_status svd_large_on_gpu(pumice_context *ctx, const svd_job *job) {
+    if (needs_own_vh(job))
+        return solve_with_own_vh(ctx, job);
     arena memory = {NULL, 0};
     take_large_work(ctx, &memory, job);
     TRY(open_arena(ctx, ctx->device, &memory));
@@ -55,7 +79,8 @@ size_t svd_bytes_on_gpu(const pumice_context *ctx, const svd_job *job) {
     double m = (double)a.rows, side = (double)padded_columns(ctx, a.type, a.columns);
     bool is_direct = is_reduced_directly(ctx, a, job->call_batch);
     bidiagonalisation method = choose_bidiagonalisation(ctx, a.type, is_direct ? a.rows : a.columns, job->call_batch);
-    double squares = (method == IN_TWO_STAGES ? SQUARES_IN_TWO_STAGES : SQUARES_IN_ONE_STAGE) + 2 * !is_direct;
+    double squares =
+        (method == IN_TWO_STAGES ? SQUARES_IN_TWO_STAGES : SQUARES_IN_ONE_STAGE) + 2 * !is_direct + needs_own_vh(job);
     double entries = squares * side * side + m * (side + MAX((double)job->u.columns, side) + ENTRIES_PER_ROW);
     return (size_t)(entries * (double)pumice_type_size(a.type)) +
            reflector_bytes(ctx, a.type, (int)a.columns, MAX(job->u.columns, job->vh.rows));

@@ -41,3 +41,11 @@ TEAM_INLINE pumice_matrix vh_transposed(const svd_job *job) {
     w.column_stride = job->vh.row_stride;
     return w;
 }
+
+// Column j of conj(V). Returns the factor for its partner in U.
+TEAM_INLINE scalar anchor_in_place(team t, const pumice_matrix *right, int64_t member, int j) {
+    eigenvector x = {(const scalar *)right->data + entry_index(right, member, 0, j), (offset)right->row_stride, false,
+                     false, real_of(1)};
+    members m = {member, 1};
+    return conjugate(store_eigenvector(t, x, (int)right->rows, right, m, flag_of(true), integer_of(j)));
+}

@@ -16,6 +16,18 @@ def svd_with_vectors(submit: Submit, request: Request, inputs: Sequence[Any]) ->
     return with_outputs(submit, request, inputs, (((m, min(m, n)), type_name), None, ((min(m, n), n), type_name)))
 
 
+def _without_phases(k: Algebra, short: Any, of_short: Any, long: Any, of_long: Any) -> Any:
+    """The short vectors' gradient, less what asks for a common phase: the convention keeps their anchors real."""
+    xp, fixed = k.xp, k.source.constant(short)
+    is_large = xp.abs(fixed) >= xp.amax(xp.abs(fixed), -2)[..., None, :] * (1 - k.epsilon**0.5 - 8 * k.epsilon)
+    is_candidate = is_large & (fixed == xp.conj(fixed)) & (xp.real(fixed) > 0)
+    is_anchor = is_candidate & (xp.cumsum(k.where(is_candidate, xp.ones_like(xp.real(fixed))), -2) == 1)
+    turns = [xp.real(-1j * xp.sum(k.conj(x) * g, -2)) for x, g in ((short, of_short), (long, of_long)) if g is not None]
+    lift = k.where(is_anchor, sum(turns[1:], turns[0])[..., None, :] / k.where(is_anchor, xp.real(short), 1))
+    lift = k.cast(lift, type_of(short)) * 1j
+    return -lift if of_short is None else of_short - lift
+
+
 def _reciprocal(k: Algebra, x: Any, floor: Any) -> Any:
     """Zero up to the floor."""
     is_large = k.xp.abs(x) > floor
@@ -37,6 +49,11 @@ def _pull_back_svd(k: Algebra, outputs: Sequence[Any], gradients: Sequence[Any])
     (u, s, vh), (of_u, of_s, of_vh) = outputs, gradients
     u, of_u = _thin(k, u, of_u, s.shape[-1])
     v, of_v = _thin(k, k.adjoint(vh), None if of_vh is None else k.adjoint(of_vh), s.shape[-1])
+    if "complex" in type_of(u) and s.shape[-1] > 0 and (of_u is not None or of_v is not None):
+        if u.shape[-2] < v.shape[-2]:
+            of_u = _without_phases(k, u, of_u, v, of_v)
+        else:
+            of_v = _without_phases(k, v, of_v, u, of_u)
     row, column = s[..., None, :], s[..., None]
     floor = k.source.constant(column[..., :1, :]) * k.epsilon**_CLUSTER_EXPONENT
     parts = [] if of_s is None else [k.times(u * of_s[..., None, :], k.adjoint(v))]
