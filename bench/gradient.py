@@ -44,13 +44,22 @@ def on_all_cores(a: Any) -> Contender:
     return Contender(lambda: list(pool.map(lambda run: run(), runs)), lambda parts: gradient_error(a, torch.cat(parts)))
 
 
-def make_case(against_forward: bool, shape: str, type_name: str, device: str) -> Case:
+def as_graph(contender: Contender) -> Contender:
+    """The same kernels, without the host's share."""
+    import torch
+
+    graph = torch.cuda.CUDAGraph()
+    contender.run()
+    with torch.cuda.graph(graph):
+        result = contender.run()
+    return Contender(lambda: graph.replay() or result, contender.error)
+
+
+def peers_case(shape: str, type_name: str, device: str) -> Case:
     import torch
 
     a = torch.as_tensor(square_input(shape, type_name, device))
     ours = Contender(both_passes(pumice.eig, a), partial(gradient_error, a))
-    if against_forward:
-        return Case(ours, {"forward": Contender(lambda: pumice.eig(a), partial(residual, a))})
     peers = {"PyTorch CPU": on_all_cores(a)}
     if device == "cuda":
         part = a[:GPU_MEMBERS]
@@ -58,10 +67,16 @@ def make_case(against_forward: bool, shape: str, type_name: str, device: str) ->
     return Case(ours, peers)
 
 
+def cost_case(launch: Callable[[Contender], Contender], shape: str, type_name: str, device: str) -> Case:
+    a = __import__("torch").as_tensor(square_input(shape, type_name, device))
+    both = Contender(both_passes(pumice.eig, a), partial(gradient_error, a))
+    return Case(launch(both), {"forward": launch(Contender(lambda: pumice.eig(a), partial(residual, a)))})
+
+
 SHAPES = ["4x100000", "8x20000", "16x10000", "32x10000", "64x2000"]
+HALF = dict.fromkeys(SHAPES, 0.5)
 SUITES = {
-    "gradient": Suite(partial(make_case, False), {"cuda": dict.fromkeys(SHAPES, 20), "cpu": {}}),
-    "gradient-cost": Suite(
-        partial(make_case, True), {"cuda": dict.fromkeys(SHAPES, 0.5), "cpu": {"4x20000": 0.5, "32x500": 0.5}}
-    ),
+    "gradient": Suite(peers_case, {"cuda": dict.fromkeys(SHAPES, 20), "cpu": {}}),
+    "gradient-cost": Suite(partial(cost_case, lambda x: x), {"cuda": HALF, "cpu": {"4x20000": 0.5, "32x500": 0.5}}),
+    "gradient-graph": Suite(partial(cost_case, as_graph), {"cuda": HALF, "cpu": {}}),
 }

@@ -32,6 +32,11 @@ def is_slow(device):
     return IS_EMULATED and device == "cuda"
 
 
+def capturing(torch, graph):
+    """In the default mode, a thread of JAX's that polls its stream would spoil the capture."""
+    return torch.cuda.graph(graph, capture_error_mode="thread_local")
+
+
 def public_files(folder, pattern="*.mtx*"):
     """Parameters for the public test matrices, or one that is skipped."""
     files = sorted((MATRICES / folder).glob(pattern))

@@ -9,7 +9,7 @@ import pytest
 import pumice
 from checks import check_eig
 from families import make
-from support import needs_card
+from support import capturing, needs_card
 
 pytestmark = pytest.mark.frameworks
 PLACES = ["cpu", pytest.param("cuda", marks=needs_card)]
@@ -52,7 +52,7 @@ def test_work_is_queued_on_the_current_stream(torch):
 def test_graph_capture(torch, n, batch):
     a = make("gaussian", n, np.float64, batch)
     static, graph = torch.zeros(a.shape, dtype=torch.float64, device="cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(torch, graph):
         w, v = pumice.eig(static)
     static.copy_(torch.from_numpy(a))
     graph.replay()

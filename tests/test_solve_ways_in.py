@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pumice
-from support import needs_card, run_program, shell
+from support import capturing, needs_card, run_program, shell
 from systems import assert_solves, definite, gaussian, wilkinson
 
 
@@ -115,7 +115,7 @@ def test_a_graph_captures_a_solve(n):
     a, b = torch.eye(n, dtype=torch.float64, device="cuda"), torch.ones((n, 1), dtype=torch.float64, device="cuda")
     pumice.solve(a, b)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(torch, graph):
         x = pumice.solve(a, b, precision="fp16")
     given = wilkinson(np.float64, n) if n < 1000 else gaussian(np.float64, n, n)
     a.copy_(torch.from_numpy(given))

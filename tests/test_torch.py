@@ -17,7 +17,7 @@ from derivative_cases import (
     loss_of,
     results_of,
 )
-from support import HAS_GPU, IS_EMULATED, needs_card
+from support import HAS_GPU, IS_EMULATED, capturing, needs_card
 
 torch = pytest.importorskip("torch")
 PLACE = "cuda" if HAS_GPU and not IS_EMULATED else "cpu"
@@ -289,7 +289,7 @@ def test_graph_capture_of_both_passes(case):
 
     expected, graph = gradients_of(loss, arrays), torch.cuda.CUDAGraph()
     static = leaves([np.zeros_like(a) for a in arrays])
-    with torch.cuda.graph(graph):
+    with capturing(torch, graph):
         found = torch.autograd.grad(loss(*static), static)
     with torch.no_grad():
         for x, a in zip(static, arrays, strict=True):
