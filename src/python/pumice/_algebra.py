@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._frameworks import REAL_TYPES, TYPES, source_of
+from ._frameworks import REAL_TYPES, TYPES, Source, source_of
 from ._matmul import matmul
 from ._solve import Form, solve
 
@@ -17,9 +17,23 @@ class Algebra:
     """On batches of matrices like `like`. Products are our own, since a framework's may round to TF32."""
 
     def __init__(self, like: Any, device: str | None) -> None:
-        self.source, self.device = source_of(like, TYPES), device
-        self.xp = getattr(self.source.module, "numpy", self.source.module)  # jax.numpy
-        self.epsilon = EPSILONS[REAL_TYPES.get(self.source.type_name, "float32")]
+        self.like, self.device = like, device
+        self._source: Source | None = None
+
+    @property
+    def source(self) -> Source:
+        """Found when it is first needed, which the commonest rule never does."""
+        self._source = self._source or source_of(self.like, TYPES)
+        return self._source
+
+    @property
+    def xp(self) -> Any:
+        module = self.source.module
+        return module.numpy if module.__name__ == "jax" else module
+
+    @property
+    def epsilon(self) -> float:
+        return EPSILONS[REAL_TYPES.get(type_of(self.like), "float32")]
 
     def conj(self, x: Any) -> Any:
         return self.xp.conj(x) if "complex" in type_of(x) else x
@@ -35,6 +49,8 @@ class Algebra:
 
     def cast(self, x: Any, type_name: str) -> Any:
         """To a real type, the real part."""
+        if type_of(x) == type_name:
+            return x
         x = x if "complex" in type_name else self.real(x)
         return x if type_of(x) == type_name else source_of(x, TYPES).expanded(type_name, tuple(x.shape))
 

@@ -7,7 +7,7 @@ from ._frameworks import COMPLEX_TYPES, FLOATING_TYPES, JaxSource, Source, sourc
 from ._request import Output, Request
 
 OnError = Literal["raise", "nan"]
-_WITHOUT_STATUSES = ("matmul", "convert", "select", "eig_forward", "eig_reverse")
+_WITHOUT_STATUSES = ("matmul", "convert", "select")
 
 
 def square_shape(source: Source) -> tuple[int, ...]:

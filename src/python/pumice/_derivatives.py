@@ -72,12 +72,15 @@ def pull_back(
     rule = request.rule if isinstance(request, Composite) else RULES.get(request.routine)
     if rule is None:
         raise NotImplementedError(f"pumice.{request.routine} has no derivative")
-    gradients = [g if g is None or type_of(g) != "int32" else None for g in gradients]
+    gradients = [
+        None if output is None or output[1] == "int32" else g
+        for g, output in zip(spread(gradients, request.outputs), request.outputs, strict=True)
+    ]
     given = [g for g in gradients if g is not None]
     if not given:
         return [None] * len(inputs)
     k = Algebra(given[0], request.device)
-    step = Step(request, [*inputs], spread(results, request.outputs), spread(gradients, request.outputs), [*wanted])
+    step = Step(request, [*inputs], spread(results, request.outputs), gradients, [*wanted])
     is_guarded_in_c = request.routine in ("eig", "eigh") and inputs[1] is None
     if request.routine == "slogdet":  # singular is no failure there, but has no derivative either
         step = _guarded(k, step, ~k.xp.isfinite(results[1]), spoil)

@@ -5,26 +5,30 @@ from dataclasses import replace
 from typing import Any
 
 from ._algebra import Algebra, type_of
-from ._call import call
 from ._eigh import ALL_VALUES, INDEX_RANGE
 from ._frameworks import source_of
-from ._request import Request, spread
+from ._request import Output, Request, spread
 from ._rules import Step, Submit, with_outputs
 
 Options = tuple[float, ...]  # whether the problem is Hermitian, its pencil from 0, and the cluster width
 _ABX, _BAX = 1, 2
 
 
+def _apply(k: Algebra, routine: str, options: Options, outputs: tuple[Output, ...], inputs: Sequence[Any]) -> list[Any]:
+    return spread(source_of(inputs[0]).submit(Request(routine, options, outputs, k.device, True), inputs), outputs)
+
+
 def forward(k: Algebra, options: Options, v: Any, w: Any, changes: Sequence[Any]) -> list[Any]:
-    outputs = [(tuple(x.shape), type_of(x)) for x in (w, v)]
-    return call("eig_forward", options, source_of(v), outputs, k.device, "nan", False, (w, *changes))
+    n = v.shape[-1]
+    return _apply(k, "eig_forward", options, (((n,), type_of(w)), ((n, n), type_of(v))), (v, w, *changes))
 
 
 def reverse(
     k: Algebra, options: Options, v: Any, w: Any, gradients: Sequence[Any], types: Sequence[str | None]
 ) -> list[Any]:
-    outputs = [(tuple(v.shape), name) if name else None for name in types]
-    return spread(call("eig_reverse", options, source_of(v), outputs, k.device, "nan", False, (w, *gradients)), types)
+    n = v.shape[-1]
+    outputs = tuple([((n, n), name) if name else None for name in types])
+    return _apply(k, "eig_reverse", options, outputs, (v, w, *gradients))
 
 
 def eig_with_vectors(submit: Submit, request: Request, inputs: Sequence[Any]) -> list[Any] | None:
@@ -38,12 +42,12 @@ def eig(k: Algebra, step: Step) -> Sequence[Any]:
     (a, b), (w, left, right, _), (of_w, of_left, of_right, of_condition) = step.inputs, step.outputs, step.gradients
     if of_condition is not None:
         raise NotImplementedError("pumice.eig_condition has no derivative")
-    options, type_name = (0, 0, *step.request.options[2:]), type_of(w)
+    options = 0, 0, *step.request.options[2:]
     if b is None and of_left is None:
         return reverse(k, options, right, w, (of_w, of_right), (step.wanted[0], None))
 
     def side(a: Any, b: Any, v: Any, w: Any, gradients: Sequence[Any]) -> list[Any]:
-        of_a = reverse(k, options, v, w, gradients, (type_name, None))[0]
+        of_a = reverse(k, options, v, w, gradients, (type_of(w), None))[0]
         if b is None:
             return [of_a]
         of_a = k.solve(b, of_a, "C")
