@@ -67,6 +67,8 @@ def test_cupy(dtype, run_on):
     with cupy.cuda.Stream(non_blocking=True):
         w, v = pumice.eig(cupy.asarray(a)[::-1, ::-1], device=run_on)
         check_eig(a[::-1, ::-1], w.get(), v.get())
+        square = pumice.funm(cupy.asarray(a), cupy.square, device=run_on)
+        np.testing.assert_allclose(square.get(), a @ a, rtol=0, atol=2000 * np.finfo(dtype).eps)
 
 
 def test_no_framework_is_imported_before_it_is_used():

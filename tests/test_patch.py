@@ -41,7 +41,8 @@ def native_calls(monkeypatch):
 
 @pytest.mark.parametrize(("name", "arrays", "options"), CALLS, ids=[call[0] for call in CALLS])
 def test_results_are_alike(package, native_calls, name, arrays, options):
-    arrays = [package.asarray(a.copy()) for a in arrays]
+    place = "cuda" if package is not np and package.cuda.is_available() else "cpu"
+    arrays = [package.asarray(a.copy(), device=place) for a in arrays]
     expected = getattr(package.linalg, name)(*arrays, **options)
     with pumice.patch():
         found = getattr(package.linalg, name)(*arrays, **options)
@@ -49,7 +50,7 @@ def test_results_are_alike(package, native_calls, name, arrays, options):
     assert type(found) is type(expected)
     for x, y in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
         assert (type(x), x.dtype, x.shape) == (type(y), y.dtype, y.shape)
-        np.testing.assert_allclose(*(np.sort(np.abs(np.asarray(z)), None) for z in (x, y)), rtol=1e-5, atol=1e-12)
+        np.testing.assert_allclose(*(np.sort(np.abs(z.tolist()), None) for z in (x, y)), rtol=1e-5, atol=1e-12)
 
 
 def test_errors_and_other_options_are_the_package_s(package):

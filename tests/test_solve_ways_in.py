@@ -94,6 +94,7 @@ def test_bad_input_is_named(files):
 @pytest.mark.parametrize(
     "framework", ["jax", "torch", pytest.param("torch on a card", marks=[needs_card, pytest.mark.gpu])]
 )
+@pytest.mark.frameworks
 def test_results_stay_in_their_framework(framework):
     module = pytest.importorskip("jax.numpy" if framework == "jax" else "torch")
     place = {"device": "cuda"} if "card" in framework else {}
