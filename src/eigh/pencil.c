@@ -1,6 +1,7 @@
 // With B = L L^H, A x = lambda B x becomes C y = lambda y for C = L⁻¹ A L⁻ᴴ, and the other two kinds for C = L^H A L.
 // L⁻¹ is formed, so that all the rest is matrix products over the whole batch, on either device.
 #include "eigh/pencil.h"
+#include "backend/cpu/variants.h"
 
 #include "core/arena.h"
 #include "eigh/ends.h"
@@ -26,9 +27,9 @@ typedef struct {
 static const eigh_ends *ends_for(pumice_matrix a) {
 #ifdef HAS_GPU
     if (a.location != PUMICE_CPU)
-        return ((const eigh_ends *[]){FOR_EACH_TYPE(&eigh_ends_on_gpu)})[a.type];
+        return OF_TYPE(a.type, eigh_ends_on_gpu);
 #endif
-    return ((const eigh_ends *[]){FOR_EACH_TYPE(&eigh_ends_on_cpu)})[a.type];
+    return OF_TYPE(a.type, eigh_ends_on_cpu);
 }
 
 // By columns that start on a multiple of four entries, each member in room for `room` of them.

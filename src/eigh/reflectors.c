@@ -1,4 +1,5 @@
 #include "eigh/reflectors.h"
+#include "backend/cpu/variants.h"
 
 #include "backend/gemm.h"
 #include "backend/scratch.h"
@@ -6,9 +7,7 @@
 // Wider blocks make fewer and faster products, but dearer factors: 64 reflectors of 512, 128 of 2048.
 #define WIDTH_SQUARED_PER_REFLECTOR 8
 
-static const reflector_kernels *kernels_for(pumice_type type) {
-    return ((const reflector_kernels *[]){FOR_EACH_TYPE(&reflector_kernels)})[type];
-}
+static const reflector_kernels *kernels_for(pumice_type type) { return OF_TYPE(type, reflector_kernels); }
 
 int resident_blocks(const pumice_context *ctx) {
     int64_t forced = tuned(ctx, GPU_RESIDENT_BLOCKS, PUMICE_FLOAT64);

@@ -1,4 +1,5 @@
 // Tall matrices on the GPU are cut down to the triangle of their QR factorisation.
+#include "backend/cpu/variants.h"
 #include "eigh/divide.h"
 #include "svd/on_gpu.h"
 
@@ -133,7 +134,7 @@ pumice_status solve_scaled(pumice_context *ctx, const scaled_svd *p) {
             "a third of that",
             most_panel_rows(ctx));
     if (is_reduced_directly(ctx, p->a, p->call_batch))
-        return ((direct_solver *[]){FOR_EACH_TYPE(solve_directly)})[p->a.type](ctx, p);
+        return OF_TYPE(p->a.type, solve_directly)(ctx, p);
     if (p->slabs > 1 && p->a.batch > 1) {
         for (int64_t member = 0; member < p->a.batch; member++) {
             scaled_svd one = member_of(*p, member);
