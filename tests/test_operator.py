@@ -1,6 +1,8 @@
 """Operators: products in every layout and format, what they detect, and what they refuse."""
 
+import sys
 import threading
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -193,6 +195,13 @@ def test_from_c(device):
     assert done.returncode == 0, done.stderr
 
 
+def test_what_a_callable_gets_does_not_depend_on_imports(device, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", ModuleType("cupy"))
+    kinds = set()
+    pumice.Operator(lambda x: kinds.add(type(x)) or x, shape=(3, 3), dtype=float, device=device).matvec(np.ones(3))
+    assert kinds == {np.ndarray}
+
+
 @pytest.mark.gpu
 @needs_card
 @pytest.mark.filterwarnings("ignore:Sparse")
@@ -206,7 +215,7 @@ def test_matrices_on_the_card():
         *((form, {}) for form in (dense, dense.to_sparse_csr(), dense.to_sparse_csc(), dense.to_sparse())),
         *((form(a), {}) for form in (sparse.csr_matrix, sparse.csc_matrix, sparse.coo_matrix)),
         (lambda v: dense @ v, {"shape": a.shape, "dtype": torch.float64, "device": "cuda"}),
-        (lambda v: cupy.asarray(dense) @ v, {"shape": a.shape, "dtype": float, "device": "cuda"}),
+        (lambda v: cupy.asarray(dense) @ v, {"shape": a.shape, "like": cupy.empty(0)}),
     ]:
         op = pumice.Operator(matrix, **options)
         assert op.device == "cuda:0"

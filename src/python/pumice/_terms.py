@@ -109,9 +109,7 @@ class Term:
             (like,) = model.finish([model.empty((0,), type_name_of(dtype))])
         elif type(dtype).__module__ == "torch":
             like = sys.modules["torch"].empty(0, dtype=dtype, device=device_name(device))
-        elif type(function).__module__.startswith("cupy") or (
-            device != CPU and "cupy" in sys.modules and not hasattr(function, "matmat")
-        ):
+        elif type(function).__module__.startswith("cupy"):
             with sys.modules["cupy"].cuda.Device(device - 1 if device != CPU else None):
                 like = sys.modules["cupy"].empty(0, dtype)
         else:
