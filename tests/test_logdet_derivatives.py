@@ -35,6 +35,10 @@ def test_a_small_problem_has_exact_derivatives(dtype):
     assert_close(two_orders(estimate.value, tensors), two_orders(expected, tensors), 1e-10)
 
 
+def test_a_narrow_t_does_not_narrow_the_value():
+    assert pumice.logdet(*leaves([np.eye(2)]), t=leaves([np.float32(1)])[0]).value.dtype == torch.float64
+
+
 def test_a_fixed_b_of_another_kind():
     a, b = chain(20), scipy.sparse.diags_array(np.arange(1.0, 21))
     (t,) = leaves([np.array(0.7)])

@@ -96,6 +96,10 @@ def test_bad_input(request, is_static, shape, type_name, error, words):
         pumice.eig(paddle.static.data("a", shape, type_name) if is_static else paddle.ones(shape, type_name))
 
 
+def test_one_tensor_as_both_inputs():
+    assert_close(gradients_of(lambda a: pumice.matmul(a, a).sum(), [np.eye(2)]), [np.full((2, 2), 2)])
+
+
 def test_logdet():
     _, a = inputs_of(CASES["eigh type 1"], np.float64, ())
     found = gradients_of(lambda a, t: pumice.logdet(a, t=t).value, [a, np.array(0.5)])

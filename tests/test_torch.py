@@ -260,11 +260,22 @@ def test_a_routine_without_a_rule_says_so(routine):
         gradients_of(loss_of(case, tensor), inputs_of(case, np.float64))
 
 
-def test_a_derivative_is_never_dropped_in_silence():
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda a, _: pumice.traceinv(a),
+        lambda a, plain: pumice.cg(plain, a),
+        lambda a, plain: pumice.cg(plain, plain, t=a[0, 0]),
+        lambda a, plain: pumice.eigsh(plain, 1, t=a[0, 0]),
+        lambda a, plain: pumice.Operator(plain).matvec(plain, t=a[0, 0]),
+        lambda a, plain: pumice.Operator(lambda x: a @ x, shape=(3, 3), like=plain),
+        lambda a, plain: pumice.matmul(plain, plain, alpha=a[0, 0]),
+    ],
+)
+def test_a_derivative_is_never_dropped_in_silence(attempt):
     (a,) = leaves([np.eye(3)])
-    for attempt in lambda: pumice.traceinv(a), lambda: pumice.cg(a, a):
-        with pytest.raises(NotImplementedError):
-            attempt()
+    with pytest.raises(NotImplementedError):
+        attempt(a, a.detach())
 
 
 @needs_card

@@ -64,10 +64,9 @@ static bool map_real_tile(const entry_pass *p, const band *b, int64_t left, int 
     for (int i = 0; i < b->count; i++) {
         int64_t from = entry_index(&p->from.a, b->member, b->rows[i].index, left);
         int64_t to = entry_index(&p->to, b->member, b->first + i, left);
-        for (int j = i % RUN * (BAND / RUN); p->from.a.row_stride == 1 && j < (i % RUN + 1) * (BAND / RUN);
-             j++) // the next tile
-            prefetch_entry(&p->from.a, b->member, b->rows[i].index, MIN(left + BAND + j, p->from.a.columns - 1),
-                           p->from.a.type);
+        int64_t ahead = left + BAND + i % RUN * (BAND / RUN); // rows that share a cache line share the next tile
+        for (int64_t j = ahead; p->from.a.row_stride == 1 && j < MIN(ahead + BAND / RUN, p->from.a.columns); j++)
+            prefetch_entry(&p->from.a, b->member, b->rows[i].index, j, p->from.a.type);
         if (p->from.a.type == PUMICE_FLOAT32)
             is_all_finite &= map_real_line(p, PUMICE_FLOAT32, p->to.type, from, to, count, row_powers[i], powers);
         else if (p->to.type == PUMICE_FLOAT32)
@@ -98,8 +97,7 @@ static void map_band(int64_t item, int thread, void *argument) {
     }
 }
 
-// Counts what it can of columns `left` to `end` of a band whose rows or columns lie along memory, and the rest as
-// usual.
+// Columns `left` to `end` of a band whose rows or columns lie along memory: in runs, and what is left entry by entry.
 INLINE void count_real_span(row_totals *totals, const entry_pass *p, pumice_type type, const band *b, int left, int end,
                             const double *powers) {
     const pumice_matrix *a = &p->from.a;

@@ -371,6 +371,20 @@ def source_of(array: Any, types: tuple[str, ...] = FLOATING_TYPES) -> Source:
     raise TypeError(f"the type must be {', '.join(types[:-1])} or {types[-1]}, not {found.type_name}")
 
 
+def is_differentiated(x: Any) -> bool:
+    kind = kind_of(x)
+    return kind is not Source and kind(x).is_differentiated()
+
+
+def refuse_derivatives(*numbers: Any) -> None:
+    """For arguments that become plain numbers, which would lose a derivative in silence."""
+    for x in numbers:
+        if isinstance(x, tuple):
+            refuse_derivatives(*x)
+        elif not isinstance(x, int | float) and is_differentiated(x):
+            raise NotImplementedError("this number cannot be differentiated or traced: give a plain one")
+
+
 def keep_from_rewriting(function: Any) -> None:
     """What paddle.jit.not_to_static does, without importing Paddle. Its rewriting of source would break ours."""
     options = SimpleNamespace(need_transform=lambda mode: mode.name != "AST", need_capture_control_flow=lambda: False)

@@ -10,12 +10,12 @@ from functools import cached_property, partial
 from typing import Any
 
 from ._algebra import Algebra, type_of
-from ._frameworks import REAL_TYPES, Source, source_of
+from ._frameworks import REAL_TYPES, Source, is_differentiated, source_of
 from ._krylov import cg
 from ._operator import Operator, as_operator
 from ._rules import Composite, Rule, Step
 from ._solve import solve
-from ._terms import is_differentiated, is_torch_sparse
+from ._terms import is_torch_sparse
 from ._trace import METHODS, OPERATOR_OPTIONS, Estimate, logdet, traceinv
 
 _PROBES = 128
@@ -104,9 +104,7 @@ class _Problem:
     def _estimate_rule(self, power: int, k: Algebra, step: Step) -> Sequence[Any]:
         if (g := step.gradients[0]) is None:
             return ()
-        if (
-            self.fixed and self.fixed.b_multiple is not None
-        ):  # the same probes give the derivative of the estimate itself
+        if self.fixed and self.fixed.b_multiple is not None:  # the same probes differentiate the estimate itself
             factor = self.fixed.b_multiple * (-power or self.power)
             return ((g * factor * self.estimate(power + 1, step.inputs)[0])[:, None],)
         probes = k.xp.stack([k.source.beside(self.probes)] * g.shape[0])
@@ -130,9 +128,8 @@ class _Problem:
 
         def rule(k: Algebra, step: Step) -> Sequence[Any]:
             of_blocks = self.solved(step.inputs, step.gradients[0])
-            return *(
-                self._outer(k, step, step.outputs[0], -of_blocks) if any(step.wanted[:3]) else [None] * 3
-            ), of_blocks
+            varies = any(step.wanted[:3])
+            return *(self._outer(k, step, step.outputs[0], -of_blocks) if varies else [None] * 3), of_blocks
 
         return self._on_blocks(function, rule, inputs, blocks)
 
@@ -171,6 +168,8 @@ def varying_logdet(op: Any, options: dict[str, Any]) -> Estimate:
         import numpy
 
         t = like.beside(numpy.asarray(t.tolist() if hasattr(t, "tolist") else t, REAL_TYPES[problem.type_name]))
+    elif not problem.fixed and REAL_TYPES[problem.type_name] == "float64":
+        t = Algebra(t, None).cast(t, "float64")
     value, error, counts = problem.estimate(0, (t.reshape((-1, 1)), *entries))
     value, error = value.reshape(t.shape), like.constant(error).reshape(t.shape)
     if not source_of(value).has_values():

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from ._call import call, pair_of
-from ._frameworks import FLOATING_TYPES, NARROW_TYPES, Source, TorchSource, kind_of, source_of
+from ._frameworks import FLOATING_TYPES, NARROW_TYPES, Source, TorchSource, kind_of, refuse_derivatives, source_of
 
 _CONVERTIBLE = FLOATING_TYPES + NARROW_TYPES
 _MULTIPLIABLE = (*FLOATING_TYPES, "float16", "bfloat16")
@@ -92,6 +92,7 @@ def matmul(
         raise ValueError(f"matrices of shapes {tuple(a.shape)} and {tuple(b.shape)} cannot be multiplied")
     full = (*batch, rows, right.shape[-1])
     shape = (*batch, *(rows,) * (not is_row), *full[-1:] * (not is_column))
+    refuse_derivatives(alpha, beta)
     alpha, beta = complex(alpha), complex(beta)
     options = (alpha.real, alpha.imag, beta.real, beta.imag, conj_a != is_a_lazy, conj_b != is_b_lazy)
     if out is None:

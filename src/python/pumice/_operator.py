@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from . import _native
-from ._frameworks import source_of
+from ._frameworks import is_differentiated, refuse_derivatives, source_of
 from ._request import LinAlgError, Status
 from ._runtime import CPU, context, cuda, parse_device
 from ._scale import publish, spread_over
-from ._terms import CALLBACK, Term, cast, device_name, is_differentiated, type_name_of
+from ._terms import CALLBACK, Term, cast, device_name, type_name_of
 
 Storage = Literal["fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2"]
 _STORAGE = (None, "fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2")  # in the order of the C API
@@ -22,6 +22,7 @@ class ConvergenceWarning(RuntimeWarning):
 
 def checked(routine: Callable[..., _R], *arguments: Any) -> _R:
     """Calls a native routine, and turns its numerical failure into a LinAlgError."""
+    refuse_derivatives(*arguments)
     try:
         return routine(*arguments)
     except ArithmeticError as failure:

@@ -25,11 +25,6 @@ def is_torch_sparse(matrix: Any) -> bool:
     return kind_of(matrix) is TorchSource and str(matrix.layout).startswith("torch.sparse")
 
 
-def is_differentiated(x: Any) -> bool:
-    kind = kind_of(x)
-    return kind is not Source and kind(x).is_differentiated()
-
-
 def device_name(device: int) -> str:
     return "cpu" if device == CPU else f"cuda:{device - 1}"
 

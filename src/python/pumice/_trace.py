@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from . import _native
+from ._frameworks import is_differentiated
 from ._operator import ConvergenceWarning, Operator, Storage, as_operator, checked, choice, companion
 from ._scale import delegate_to
-from ._terms import is_differentiated
 
 # In the order of the C API.
 _SUMS = ("logdet", "trace", "traceinv", "schatten", "trexp", "trlinfrac", "eigencount", "density", "trace_function")
