@@ -2,12 +2,13 @@
 
 import gzip
 import io
+import re
 
 import numpy as np
 import pytest
 
 from families import make
-from support import public_files, read_dense, shell
+from support import public_files, read_dense, run_program, shell
 
 A = np.array([[1.5, -200, 0], [0, 3, 0.25], [4, 0, -1]])
 BANNER = "%%MatrixMarket matrix coordinate real general\n"
@@ -105,6 +106,7 @@ BAD_FILES = {
     "line 7: a matrix with a symmetry stores one triangle": CLEAN.replace("general", "symmetric"),
     "line 3: the diagonal of a skew-symmetric": CLEAN.replace("general", "skew-symmetric"),
     "line 2: the header declares 8e+09 GB": BANNER + "1000000000 1000000000 0\n",
+    "line 2: the header declares 8e+06 GB": BANNER + "0 1000000000000000 0\n",
     "gzip data is truncated": gzip.compress(CLEAN.encode())[:-12],
     "truncated: it has 64 of its 72 bytes": npy(A)[:-8],
     "truncated inside its .npy header": npy(A)[:40],
@@ -120,3 +122,42 @@ def test_bad_files(message):
     assert (
         message in shell("eig", "-", stdin=content.encode() if isinstance(content, str) else content, status=2).stderr
     )
+
+
+WHOLE_FILES = [
+    CLEAN.encode(),
+    SPELLINGS["array"].encode(),
+    b"%%MatrixMarket matrix coordinate complex hermitian\n2 2 2\n1 1 1 0\n2 1 3 4\n",
+    b"%%MatrixMarket matrix coordinate pattern symmetric\n2 2 1\n2 1\n",
+    b"%%MatrixMarket matrix array real skew-symmetric\n3 3\n1\n2\n3\n",
+    (BANNER + "0 0 0\n").encode(),
+    npy(A),
+    npy(np.zeros((2, 0, 3))),
+    npy(np.asfortranarray(np.ones((2, 2, 3, 3), ">i2"))),
+    npy(A.astype(">c8"), (2, 0)),
+]
+# Each size is either small or past any machine's memory, so that no case runs long.
+EXTREMES = [str(x).encode() for x in (0, 1, 2, -1, 2**53, 2**63 - 1, 2**64, 1e308, 5e-324, "nan", "-inf", "0x1p1", "")]
+
+
+def damaged(rng):
+    content = WHOLE_FILES[rng.integers(len(WHOLE_FILES))]
+    for _ in range(rng.integers(1, 3)):
+        numbers = [found.span() for found in re.finditer(rb"\d+", content)]
+        if numbers and rng.random() < 0.7:
+            (start, end), patch = numbers[rng.integers(len(numbers))], EXTREMES[rng.integers(len(EXTREMES))]
+        else:
+            start, patch = rng.integers(len(content) + 1), rng.bytes(rng.integers(3))
+            end = start + rng.choice([0, 1, 2, len(content)])
+        growth = len(patch) - (end - start)  # which the padding of a .npy header makes up for
+        content = (content[:start] + patch + content[end:]).replace(b"}" + b" " * growth, b"}" + b" " * -growth, 1)
+    return content
+
+
+@pytest.mark.parametrize("command", ["svd", "trace"])  # dense and sparse storage
+@pytest.mark.parametrize("seed", range(2))
+def test_a_damaged_file_gives_a_result_or_a_message(command, seed):
+    rng = np.random.default_rng(seed)
+    for content in (damaged(rng) for _ in range(50)):
+        done = run_program("pumice", command, "-", stdin=content)
+        assert done.returncode == 0 or (done.returncode in (1, 2) and done.stderr.startswith("pumice: ")), content

@@ -172,7 +172,8 @@ bool read_market_entry(market_reader *reader, market_entry *entry) {
 array read_market_entries(market_reader *reader) {
     pumice_type type = reader->numbers == 2 ? PUMICE_COMPLEX128 : PUMICE_FLOAT64;
     size_t size = pumice_type_size(type);
-    require_memory(reader->in, (double)reader->rows * (double)reader->columns * (double)size);
+    // Results of an empty matrix can still be as long as its other side.
+    require_memory(reader->in, (double)MAX(reader->rows, 1) * (double)MAX(reader->columns, 1) * (double)size);
     void *data = allocate_zeros(reader->rows * reader->columns, size);
     array a = {.view = pumice_column_major(data, type, reader->rows, reader->columns, 1)};
     for (market_entry e; read_market_entry(reader, &e);)
