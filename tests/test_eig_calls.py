@@ -146,6 +146,7 @@ def test_after_fork_the_cpu_works_and_a_used_gpu_is_refused(device):
 
 
 def test_ctrl_c_stops_a_long_batch():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     endless = np.broadcast_to(make("gaussian", 60, np.float32), (10**6, 60, 60))
     timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     timer.start()
