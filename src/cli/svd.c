@@ -94,13 +94,9 @@ static int run_lstsq(const arguments *given) {
     for (int64_t member = 0; member < a.view.batch; member++)
         least = run.statuses[member] == PUMICE_OK ? MIN(least, ranks[member]) : least;
     add_figure(&run, "rank", least);
-    if (path)
-        write_array(path, &x);
-    int status = finish_run(&run, &(result_column){"x", &x}, path ? 0 : 1, x.view.rows);
-    void *memory[] = {a.view.data, b.view.data, x.view.data, ranks};
-    for (int k = 0; k < LENGTH(memory); k++)
-        free(memory[k]);
-    return status;
+    free(b.view.data);
+    free(ranks);
+    return finish_with_array(&run, "x", &x, path);
 }
 
 const command svd_command = {

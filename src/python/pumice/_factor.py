@@ -34,7 +34,7 @@ class QRStatusResult(NamedTuple):
     status: Any
 
 
-def _single(results: list[Any]) -> Any:
+def single_result(results: list[Any]) -> Any:
     return StatusResult(*results) if len(results) > 1 else results[0]
 
 
@@ -49,7 +49,7 @@ def cholesky(
     source = source_of(a)
     factor = (square_shape(source), source.type_name)
     try:
-        return _single(call("cholesky", (upper,), source, (factor, None), device, on_error, return_status))
+        return single_result(call("cholesky", (upper,), source, (factor, None), device, on_error, return_status))
     except LinAlgError as error:
         if error.status == Status.NOT_POSITIVE_DEFINITE:
             member = source_of(source.array[error.index])
@@ -72,14 +72,14 @@ def tri_inv(
     source = source_of(a)
     inverse = (square_shape(source), source.type_name)
     options = (not lower, unit_diagonal)
-    return _single(call("tri_inv", options, source, (inverse,), device, on_error, return_status))
+    return single_result(call("tri_inv", options, source, (inverse,), device, on_error, return_status))
 
 
 def inv(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
     """The inverse of square matrices. The options are those of `eig`."""
     source = source_of(a)
     inverse = (square_shape(source), source.type_name)
-    return _single(call("inv", (), source, (inverse,), device, on_error, return_status))
+    return single_result(call("inv", (), source, (inverse,), device, on_error, return_status))
 
 
 def slogdet(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
@@ -95,7 +95,9 @@ def cond_estimate(a: Any, *, device: object = None, on_error: OnError = "raise",
     """A lower bound on the condition number in the 1-norm, seldom under a third of it; inf for a singular matrix."""
     source = source_of(a)
     estimate = (square_shape(source)[:-2], REAL_TYPES[source.type_name])
-    return _single([x[()] for x in call("cond_estimate", (), source, (estimate,), device, on_error, return_status)])
+    return single_result(
+        [x[()] for x in call("cond_estimate", (), source, (estimate,), device, on_error, return_status)]
+    )
 
 
 def qr(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:

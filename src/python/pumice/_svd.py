@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from ._call import OnError, call, pair_of
-from ._factor import StatusResult
+from ._factor import single_result
 from ._frameworks import REAL_TYPES, Source, source_of
 
 
@@ -81,8 +81,7 @@ def svd(
 
 def svdvals(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
     """The singular values of `svd`, without the vectors."""
-    results = _decompose(a, False, (False, False), device, on_error, return_status)
-    return StatusResult(*results) if return_status else results[0]
+    return single_result(_decompose(a, False, (False, False), device, on_error, return_status))
 
 
 def pinv(
@@ -98,7 +97,7 @@ def pinv(
     batch, m, n = _sizes(source)
     outputs = (((*batch, n, m), source.type_name),)
     results = call("pinv", (rcond is not None, rcond or 0), source, outputs, device, on_error, return_status)
-    return StatusResult(*results) if return_status else results[0]
+    return single_result(results)
 
 
 def lstsq(
