@@ -1,18 +1,20 @@
 """Inputs, clocks and the line that is printed for each case."""
 
+import argparse
 import re
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import pumice
 
@@ -42,6 +44,29 @@ class Case:
 class Suite:
     make_case: Callable[[str, str, str], Case]  # from a shape, a type name and a device
     targets: dict[str, dict[str, float]]  # for each device, the ratio wanted at each shape
+
+
+def common_parser(program: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=program, description=description)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if pumice.backends()[1:] else "cpu")
+    parser.add_argument("--threads", type=int, default=0, help="CPU threads, for pumice and its peers")
+    parser.add_argument("--cpu-time", action="store_true", help="in place of wall time, for one thread of a busy host")
+    parser.add_argument("--kernels", action="store_true", help="also print the time in each GPU kernel")
+    parser.add_argument("--tune", action="append", default=[], metavar="NAME=VALUE")
+    return parser
+
+
+@contextmanager
+def settings(options: argparse.Namespace) -> Iterator[None]:
+    """Applies the common options, and prints what the times are of."""
+    global clock
+    clock = time.process_time if options.cpu_time else time.perf_counter
+    pumice.set_threads(options.threads)
+    for backend in pumice.backends():
+        print(f"# {backend.device}: {backend.name}, {backend.processors} processors; {backend.library}")
+    tuning = {name: int(value) for name, value in (setting.split("=") for setting in options.tune)}
+    with pumice.tuning(**tuning), threadpool_limits(options.threads or None, "blas"):
+        yield
 
 
 def gaussian(type_name: str, device: str, *shape: int) -> Any:
@@ -86,8 +111,6 @@ def in_units(error: Any, a: Any) -> float:
 
 def host_lapack(routine: str, a: Any, error: Callable[[Any, Any], float], most: int | None = None) -> Contender:
     """LAPACK with up to `most` members spread over the threads: MKL through PyTorch if that is there, else NumPy's."""
-    from threadpoolctl import threadpool_limits
-
     threads, part = pumice.get_threads(), a[:most]
     host = part if isinstance(part, np.ndarray) else part.cpu().numpy()
     pieces = np.array_split(host, min(threads, len(host)))
