@@ -48,7 +48,7 @@ def test_forms_and_halves(device, path, trans, structure):
 @pytest.mark.parametrize(
     ("n", "threads", "cluster"), [(70, 256, 16), (100, 64, 16), (150, 32, 16), (150, 32, 2), (125, 32, 0), (200, 32, 0)]
 )
-def test_every_kind_of_leaf(dtype, n, threads, cluster):
+def test_every_kind_of_leaf_gives_the_same_factors(dtype, n, threads, cluster):
     """One block, a cluster, a grid and the narrow grid, with one row to a thread and several."""
     a = gaussian(dtype, 2 if n < 150 else 1, n, n)
     with pumice.tuning(lu_leaf_threads=threads, lu_cluster_blocks=cluster):
@@ -56,8 +56,9 @@ def test_every_kind_of_leaf(dtype, n, threads, cluster):
     order, rows, columns = np.moveaxis(f.pivots, -1, 0)
     scaled = np.take_along_axis(a * 2.0 ** (rows[..., None] + columns[:, None]), order[..., None], 1).astype(dtype)
     lower, upper = np.tril(f.triangles, -1) + np.eye(n), np.triu(f.triangles)
-    assert abs(lower).max() < 1.42
+    assert abs(lower).max() < 1.415
     assert_small(lower @ upper - scaled, scaled)
+    assert np.array_equal(f.pivots, pumice.lu_factor(a, device="cuda").pivots)
 
 
 @pytest.mark.gpu
@@ -110,9 +111,7 @@ def test_subnormal_pivots(device, dtype, path):
     tiny = np.finfo(dtype).smallest_normal / 256
     for a in tiny * np.eye(2)[::-1], np.diag([np.finfo(dtype).max / 4, tiny]):
         a = a.astype(dtype)
-        np.testing.assert_allclose(
-            pumice.solve(a, a @ np.array([1, 2], dtype), device=device), [1, 2], 2 * np.finfo(dtype).eps
-        )
+        assert np.array_equal(pumice.solve(a, a @ np.array([1, 2], dtype), device=device), [1, 2])
     tiny_column = np.array([[1, tiny], [1, 3 * tiny]], dtype)
     assert np.array_equal(pumice.solve(tiny_column, tiny_column[:, 1], device=device), [0, 1])
 

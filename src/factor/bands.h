@@ -35,6 +35,7 @@ typedef struct alignas(MIN(16, 2 * sizeof(scalar))) {
 template <int BANDS> struct shared_triangle {
     row_pair pairs[pairs_before<BANDS>(BANDS) + 2 * pairs_in_column<BANDS>(BANDS - 1)];
     diagonal_entry diagonal[BAND * BANDS + 2];
+    scalar pivots[BAND * BANDS]; // the rest of each divisor
 };
 
 template <int BANDS>
@@ -79,8 +80,10 @@ template <int BANDS> TEAM_INLINE void load_triangle(given_triangle l, shared_tri
             pair_at(to, r, p / 2, c, q)->of[p % 2] = conjugate_if(l.conjugates, held[r][c]);
     }
     divisor d = divisor_of(conjugate_if(l.conjugates, pivot));
-    if (thread < BAND * BANDS)
+    if (thread < BAND * BANDS) {
         to->diagonal[thread] = {d.inverse, d.power};
+        to->pivots[thread] = d.pivot;
+    }
 }
 
 template <bool DIVIDES> TEAM_INLINE scalar over(scalar x, diagonal_entry d) {
@@ -91,7 +94,8 @@ template <bool DIVIDES> TEAM_INLINE scalar over(scalar x, diagonal_entry d) {
 TEAM_INLINE int pair_of_lane() { return threadIdx.x % WARP_WIDTH / WARP_GROUPS; }
 TEAM_INLINE int group_of_lane() { return threadIdx.x % WARP_GROUPS; }
 
-// x = L⁻¹ x, from band B on. What a step's own chain needs is loaded during the step before.
+// x = L⁻¹ x, from band B on. What a step's own chain needs is loaded during the step before. The chain passes on
+// quick quotients, and leaves each row's numerator in place to be divided with care at the end.
 template <bool DIVIDES, int BANDS, int COLUMNS, int B = 0>
 TEAM_INLINE void solve_bands(const shared_triangle<BANDS> *l, int order, row_pair x[COLUMNS][BANDS]) {
     constexpr int PITCH = pairs_in_column<BANDS>(B);
@@ -120,11 +124,16 @@ TEAM_INLINE void solve_bands(const shared_triangle<BANDS> *l, int order, row_pai
             for (int k = 0; k < 2 * COLUMNS; k++) {
                 int c = k / 2, e = k % 2;
                 scalar rest = subtract_product(x[c][b].of[e], first.of[e], solved[c].of[0]);
-                rest = subtract_product(rest, second.of[e], solved[c].of[1]);
-                x[c][b].of[e] = b == B && pair == owner ? solved[c].of[e] : rest;
+                x[c][b].of[e] = subtract_product(rest, second.of[e], solved[c].of[1]);
             }
         }
         first = next_first, second = next_second;
+    }
+    UNROLLED
+    for (int k = 0; k < (DIVIDES ? 2 * COLUMNS : 0); k++) {
+        int c = k / 2, e = k % 2;
+        diagonal_entry d = diagonal[2 * pair + e];
+        x[c][B].of[e] = divide(x[c][B].of[e], {l->pivots[B * BAND + 2 * pair + e], d.inverse, d.power});
     }
     if constexpr (B + 1 < BANDS)
         if ((B + 1) * BAND < order)

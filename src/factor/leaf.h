@@ -55,10 +55,10 @@ typedef struct {
 
 template <int WIDTH> constexpr int PHASE_STEPS = MAX(WIDTH / PHASES, PER_PACKET);
 
-// A key is the leading bits of a modulus, which are zero only for zero, and below them the thread and the block,
-// counted down so that the first wins a tie. Entries within 0.4% of each other may tie.
-#define THREAD_BITS 8
-#define VOTER_BITS 12
+// A key is the leading bits of a modulus, which are zero only for zero, and below them the warp or the block, counted
+// down so that the first wins a tie. At least 16 bits of the fraction are compared.
+#define VOTER_BITS 4
+#define FIRST_VOTER ((1 << VOTER_BITS) - 1)
 
 TEAM_INLINE int magnitude_of(scalar x) {
     real size = IS_COMPLEX ? abs1(x) : real_part(x);
@@ -76,7 +76,8 @@ typedef struct {
 template <int WIDTH, int ROWS> struct held_rows {
     scalar a[ROWS][WIDTH];
     int position[ROWS]; // below the step once the row has been a pivot, and negative past the matrix
-    int key, best;      // of this thread's candidate: the row as a bit, since an index would send the rows to memory
+    int key;            // of this thread's candidate, or the least of all unless that is its warp's
+    int best;           // its row as a bit, since an index would send the rows to memory
     divisor pivot;      // found ahead, in case it wins
 };
 
@@ -91,10 +92,11 @@ template <int WIDTH, int ROWS> TEAM_INLINE int nominate(held_rows<WIDTH, ROWS> &
         entry = choose_scalar(own > magnitude, rows.a[r][0], entry);
         magnitude = MAX(own, magnitude);
     }
-    rows.key = magnitude * (1 << VOTER_BITS) + me.voter;
-    int largest = __reduce_max_sync(WHOLE_WARP, rows.key);
+    int largest = __reduce_max_sync(WHOLE_WARP, magnitude), key = largest * (1 << VOTER_BITS) + me.voter;
     rows.pivot = divisor_of(entry);
-    return largest;
+    unsigned tied = __ballot_sync(WHOLE_WARP, magnitude == largest);
+    rows.key = (tied & -tied) == 1u << (unsigned)me.thread % WARP_WIDTH ? key : INT32_MIN;
+    return key;
 }
 
 template <int LIVE, int WIDTH, int ROWS>
@@ -108,7 +110,7 @@ TEAM_INLINE void elect_in_block(const held_rows<WIDTH, ROWS> &rows, ballot_boxes
     for (int r = 0; r < ROWS; r++) {
         if (rows.key != largest || !(rows.best & 1 << r))
             continue;
-        boxes->own.head = {rows.key, rows.position[r], rows.pivot};
+        boxes->own.head = {rows.key | FIRST_VOTER, rows.position[r], rows.pivot};
         UNROLLED
         for (int p = 0; p < LIVE / PER_PACKET; p++) {
             packet entries;
@@ -133,8 +135,8 @@ TEAM_INLINE const candidate *elect_in_cluster(int blocks, int step, place_in_lea
             send_to_block((packet *)&box[me.rank] + lane, contents, &boxes->arrivals[step], block);
     }
     await_arrivals(&boxes->arrivals[step]);
-    int largest = __reduce_max_sync(WHOLE_WARP, (int)lane < blocks ? box[lane].head.key : INT32_MIN);
-    return box + (~largest >> THREAD_BITS & (MOST_CLUSTER_BLOCKS - 1));
+    int largest = __reduce_max_sync(WHOLE_WARP, (int)lane < blocks ? box[lane].head.key - (int)lane : INT32_MIN);
+    return box + (~largest & FIRST_VOTER);
 }
 
 // Each word of a letter carries the step's stamp, so that it needs no flag and no fence.
@@ -159,13 +161,15 @@ TEAM_INLINE const candidate *elect_by_mail(const leaf_arguments &p, int step, pl
             memcpy(&contents, (const uint32_t *)&boxes->own + w, sizeof contents);
             store_relaxed(letters + me.rank * LETTER + w, (uint64_t)stamp << 32 | contents);
         }
-        int key = INT32_MIN;
+        int key = INT32_MIN, best = 0;
         NOT_UNROLLED
-        for (int block = lane; block < p.blocks; block += WARP_WIDTH) { // the block takes the voter's place
-            int posted = (read_mail(letters + block * LETTER, stamp) | ((1 << VOTER_BITS) - 1)) - block;
+        for (int block = lane; block < p.blocks; block += WARP_WIDTH) {
+            int posted = read_mail(letters + block * LETTER, stamp);
+            best = posted > key ? block : best;
             key = MAX(posted, key);
         }
-        int sender = ~__reduce_max_sync(WHOLE_WARP, key) & ((1 << VOTER_BITS) - 1);
+        int largest = __reduce_max_sync(WHOLE_WARP, key);
+        int sender = -__reduce_max_sync(WHOLE_WARP, key == largest ? -best : INT32_MIN);
         NOT_UNROLLED
         for (int w = me.thread; w < WORDS; w += blockDim.x) {
             int contents = read_mail(letters + sender * LETTER + w, stamp);
@@ -292,7 +296,7 @@ static __global__ void __launch_bounds__(MOST_LEAF_THREADS, 1) leaf_kernel(const
     ballot_boxes *boxes = (ballot_boxes *)dynamic_shared_memory();
     int lane = threadIdx.x % WARP_WIDTH, thread = __shfl_sync(WHOLE_WARP, (int)threadIdx.x, lane);
     int rank = __shfl_sync(WHOLE_WARP, (int)(blockIdx.x % p.blocks), lane);
-    place_in_leaf me = {thread, rank, ~(rank << THREAD_BITS | thread) & ((1 << VOTER_BITS) - 1)};
+    place_in_leaf me = {thread, rank, FIRST_VOTER - thread / WARP_WIDTH};
     int top = (rank * (int)blockDim.x + thread - lane) * ROWS;
     int64_t member = p.member + blockIdx.x / p.blocks;
     scalar *tile = (scalar *)(boxes + 1) + (thread - lane) * ROWS * (WIDTH + 1);
