@@ -2,6 +2,36 @@
 
 #include <string.h>
 
+void release_scratch(scratch *memory) {
+    while (memory->count > 0) {
+        memory->count--;
+        release_workspace(memory->ctx, memory->devices[memory->count], memory->arrays[memory->count]);
+    }
+}
+
+pumice_status take_bytes(scratch *memory, pumice_device device, size_t bytes, void *array) {
+    if (memory->count == SCRATCH_ARRAYS || bytes > INT64_MAX)
+        return fail(memory->ctx, PUMICE_OUT_OF_MEMORY, "out of memory: the workspace would be too large");
+    void *taken;
+    TRY(acquire_workspace(memory->ctx, device, MAX(bytes, 1), &taken));
+    memory->devices[memory->count] = device;
+    memory->arrays[memory->count++] = taken;
+    memcpy(array, &taken, sizeof taken);
+    return PUMICE_OK;
+}
+
+pumice_matrix block_at(void *data, pumice_type type, pumice_device location, int64_t rows, int64_t columns) {
+    pumice_matrix block = pumice_row_major(data, type, rows, columns, 1);
+    block.location = location;
+    return block;
+}
+
+pumice_status take_block(scratch *memory, pumice_type type, pumice_device location, int64_t rows, int64_t columns,
+                         pumice_matrix *block) {
+    *block = block_at(NULL, type, location, rows, columns);
+    return take_bytes(memory, location, member_bytes(*block), &block->data);
+}
+
 pumice_status open_arena(pumice_context *ctx, pumice_device device, arena *memory) {
     size_t bytes = MAX(memory->used, ARENA_ALIGNMENT);
     memory->used = 0;
@@ -24,4 +54,12 @@ pumice_status read_back(pumice_context *ctx, pumice_device device, const void *f
         return cuda_backend.transfer(ctx, from, to, bytes);
     memcpy(to, from, bytes);
     return PUMICE_OK;
+}
+
+pumice_status move_bytes(pumice_context *ctx, const void *from, void *to, size_t bytes) {
+    return bytes > 0 ? read_back(ctx, ctx->device, from, to, bytes) : PUMICE_OK;
+}
+
+pumice_status clear_bytes(pumice_context *ctx, void *memory, size_t bytes) {
+    return backend_of(ctx->device)->clear(ctx, memory, bytes);
 }

@@ -5,7 +5,7 @@
 #include "backend/cpu/cohorts.h"
 #include "backend/cpu/variants.h"
 #include "backend/gemm.h"
-#include "backend/scope.h"
+#include "backend/scratch.h"
 #include "derivative/job.h"
 
 // Five squares of this order fit in the shared memory of every supported GPU.

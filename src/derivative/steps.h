@@ -1,6 +1,7 @@
 // The steps of job.h. A thread owns whole columns, so only products and solves need a barrier before them.
 #pragma once
 
+#include "core/anchor.h"
 #include "derivative/job.h"
 #include "factor/eliminate.h"
 
@@ -85,7 +86,7 @@ TEAM_FUNCTION void store_column(const derivative_job *job, int which, members m,
     }
 }
 
-// The row of the entry that the phase convention made real and positive, or -1. The slack allows for rounding since.
+// The row of a column's anchor, or -1. The slack allows for rounding since.
 TEAM_FUNCTION integer find_anchor(square v, int n, int j) {
     real largest = real_of(0);
     for (int i = 0; i < n; i++)
@@ -93,7 +94,7 @@ TEAM_FUNCTION integer find_anchor(square v, int n, int j) {
     real unit = unit_scale(largest), most = real_of(0);
     for (int i = 0; i < n; i++)
         most = real_max(most, abs_squared(scale(*at(v, i, j), unit)));
-    real least = real_sqrt(most) * (1 - MATH(sqrt)(EPSILON) - 8 * EPSILON);
+    real least = real_sqrt(most) * (ANCHOR_FRACTION - 8 * EPSILON);
     integer anchor = integer_of(-1);
     for (int i = n - 1; i >= 0; i--) {
         cplx x = to_complex(*at(v, i, j));

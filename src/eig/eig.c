@@ -3,6 +3,7 @@
 
 #include "backend/cpu/cohorts.h"
 #include "backend/cpu/variants.h"
+#include "backend/scratch.h"
 #include "eig/analysis/analysis.h"
 
 // LAPACK indexes a matrix with 32-bit integers.
@@ -67,23 +68,17 @@ static pumice_status eig_chunk(pumice_context *ctx, const batch_call *call, cons
         return clear_statuses(ctx, &job, call->device);
     job.b = chunk[B];
     pumice_matrix *vectors[] = {&job.right, &job.left};
-    void *scratch[2] = {NULL, NULL};
-    pumice_status status = PUMICE_OK;
-    for (int side = 0; side < 2 && status == PUMICE_OK; side++) {
+    SCRATCH(memory, ctx);
+    for (int side = 0; side < 2; side++) {
         *vectors[side] = chunk[RIGHT_VECTORS + side];
         if (needs_scratch(plan, RIGHT_VECTORS + side, chunk[CONDITION].data)) {
             *vectors[side] = vectors_like(job.a);
-            status = acquire_workspace(ctx, call->device, total_bytes(*vectors[side]), &scratch[side]);
-            vectors[side]->data = scratch[side];
+            TRY(take_bytes(&memory, call->device, total_bytes(*vectors[side]), &vectors[side]->data));
         }
     }
-    if (status == PUMICE_OK)
-        status = plan->solver->solve(ctx, &job);
-    if (status == PUMICE_OK && chunk[CONDITION].data)
-        status = OF_TYPE(job.a.type, eig_analysis)->find_conditions(ctx, &job, chunk[CONDITION]);
-    release_workspace(ctx, call->device, scratch[0]);
-    release_workspace(ctx, call->device, scratch[1]);
-    return status;
+    TRY(plan->solver->solve(ctx, &job));
+    return chunk[CONDITION].data ? OF_TYPE(job.a.type, eig_analysis)->find_conditions(ctx, &job, chunk[CONDITION])
+                                 : PUMICE_OK;
 }
 
 static pumice_status schur_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,

@@ -1,6 +1,7 @@
 // Complex vectors that belong to one thread.
 #pragma once
 
+#include "core/anchor.h"
 #include "core/square.h"
 
 typedef struct {
@@ -55,7 +56,7 @@ TEAM_FUNCTION void multiply_vector(square a, int n, int columns, vector x, vecto
     }
 }
 
-// Unit 2-norm, with the first entry within 1 - sqrt(eps) of the largest modulus real and positive.
+// Unit 2-norm, with the anchor real and positive.
 TEAM_FUNCTION void normalise_eigenvector(vector x, int n) {
     real unit = vector_unit_scale(x, n), sum = real_of(0), largest = real_of(0);
     for (int i = 0; i < n; i++) {
@@ -63,12 +64,12 @@ TEAM_FUNCTION void normalise_eigenvector(vector x, int n) {
         sum += squared;
         largest = real_max(largest, squared);
     }
-    word nearly = 1 - MATH(sqrt)(EPSILON);
+    real threshold = anchor_threshold(largest);
     integer anchor = integer_of(0);
     cplx anchor_value = complex_constant(1);
     for (int i = n - 1; i >= 0; i--) {
         cplx entry = complex_scale(*element(x, i), unit);
-        flag is_large = complex_abs_squared(entry) >= nearly * nearly * largest;
+        flag is_large = complex_abs_squared(entry) >= threshold;
         anchor = choose_integer(is_large, integer_of(i), anchor);
         anchor_value = complex_choose(is_large, entry, anchor_value);
     }

@@ -2,6 +2,7 @@
 // phases.
 #pragma once
 
+#include "core/anchor.h"
 #include "core/safe_range.h"
 #include "core/square.h"
 #include "core/subteams.h"
@@ -104,7 +105,7 @@ typedef struct {
     real factor;     // a power of two, or NaN for a column that has no eigenvector
 } eigenvector;
 
-// Makes the first entry within 1 - sqrt(eps) of the largest modulus real and positive. Returns the factor that did so.
+// Makes the anchor real and positive. Returns the factor that did so.
 TEAM_FUNCTION scalar store_eigenvector(team t, eigenvector x, int n, const pumice_matrix *to, members m, flag wanted,
                                        integer column) {
     real unit = real_of(1), sum = real_of(0), largest = real_of(0);
@@ -120,8 +121,7 @@ TEAM_FUNCTION scalar store_eigenvector(team t, eigenvector x, int n, const pumic
         sum += squared;
         largest = real_max(largest, squared);
     }
-    word nearly = 1 - MATH(sqrt)(EPSILON);
-    real threshold = nearly * nearly * team_max(t, largest);
+    real threshold = anchor_threshold(team_max(t, largest));
     integer anchor = integer_of(n - 1);
     UNROLLED_BY_4
     for (int i = t.rank; i < n; i += t.size)

@@ -3,6 +3,7 @@
 #include "eigh/pencil.h"
 #include "backend/cpu/variants.h"
 
+#include "backend/scratch.h"
 #include "core/arena.h"
 #include "eigh/ends.h"
 #include "factor/blocked.h"
@@ -33,7 +34,7 @@ static const eigh_ends *ends_for(pumice_matrix a) {
 }
 
 // By columns that start on a multiple of four entries, each member in room for `room` of them.
-static pumice_matrix take_columns(arena *memory, pumice_matrix like, int64_t columns, int64_t room, int64_t batch) {
+static pumice_matrix take_aligned(arena *memory, pumice_matrix like, int64_t columns, int64_t room, int64_t batch) {
     pumice_matrix a = pumice_column_major(NULL, like.type, (int64_t)round_up(like.rows, 4), room, batch);
     a.data = arena_take(memory, total_bytes(a), 1, 0);
     a.location = like.location;
@@ -51,23 +52,23 @@ static int64_t spare_columns(const pumice_context *ctx, const eigh_job *job) {
     return (void)ctx, job->n;
 }
 
-static size_t take_pencil_work(const pumice_context *ctx, const eigh_job *job, int64_t batch, void *base,
-                               pencil_work *w) {
-    arena memory = {base, 0};
+static pencil_work take_pencil_work(arena *memory, const pumice_context *ctx, const eigh_job *job, int64_t batch) {
+    pencil_work w = {.ends = ends_for(job->a), .states.batch = batch};
     for (int k = 0; k < 2; k++)
-        w->squares[k] = take_columns(&memory, job->a, job->n, spare_columns(ctx, job), batch);
-    w->states.of_a = arena_take(&memory, batch, sizeof(member_state), 0);
-    w->states.of_b = arena_take(&memory, batch, sizeof(member_state), 0);
-    w->states.of_factor = arena_take(&memory, batch, sizeof(int32_t), 0);
-    w->states.vector_exponents = arena_take(&memory, batch, sizeof(int), 0);
-    w->states.batch = batch;
-    return memory.used;
+        w.squares[k] = take_aligned(memory, job->a, job->n, spare_columns(ctx, job), batch);
+    w.states.of_a = arena_take(memory, batch, sizeof(member_state), 0);
+    w.states.of_b = arena_take(memory, batch, sizeof(member_state), 0);
+    w.states.of_factor = arena_take(memory, batch, sizeof(int32_t), 0);
+    w.states.vector_exponents = arena_take(memory, batch, sizeof(int), 0);
+    return w;
 }
 
 // A strip, and later the vectors' own copy, take the place of the solver's workspace, which the small solvers do not
 // have.
 size_t pencil_bytes_per_member(const pumice_context *ctx, const eigh_job *job) {
-    return take_pencil_work(ctx, job, 1, NULL, &(pencil_work){0}) + member_bytes(job->a);
+    arena measure = {NULL, 0};
+    take_pencil_work(&measure, ctx, job, 1);
+    return measure.used + member_bytes(job->a);
 }
 
 // Leaves L in squares[0], and for the first kind L⁻¹ in squares[1]. A factor that is given is inverted for any kind, to
@@ -120,16 +121,13 @@ static pumice_status transform_by_factor(pumice_context *ctx, pumice_matrix l, p
 static pumice_status transform_to_standard(pumice_context *ctx, const pencil_work *w, bool inverts, pumice_matrix c) {
     int64_t width =
         MAX(tuned(ctx, EIGH_PENCIL_MIN_STRIP, c.type), (int64_t)round_up(divide_up(c.rows, MOST_STRIPS), 4));
-    arena measure = {NULL, 0};
-    pumice_matrix strip = take_columns(&measure, c, MIN(width, c.rows), MIN(width, c.rows), c.batch);
-    TRY(acquire_workspace(ctx, c.location, measure.used, &strip.data));
-    pumice_status status = (inverts ? transform_by_inverse : transform_by_factor)(ctx, w->squares[inverts], c, strip);
-    release_workspace(ctx, c.location, strip.data);
-    return status;
+    CARVE(strip, ctx, c.location, take_aligned, c, MIN(width, c.rows), MIN(width, c.rows), c.batch);
+    return (inverts ? transform_by_inverse : transform_by_factor)(ctx, w->squares[inverts], c, strip);
 }
 
 // x = L⁻ᴴ y, or for the third kind L y.
-static pumice_status store_vectors(pumice_context *ctx, const pencil_work *w, pumice_matrix y, pumice_matrix x) {
+static pumice_status transform_back(pumice_context *ctx, const pencil_work *w, pumice_matrix y) {
+    CARVE(x, ctx, y.location, take_aligned, y, y.columns, y.columns, y.batch);
     if (w->pencil->kind == PUMICE_AX_LAMBDA_BX)
         TRY(multiply_blocks(ctx, 1, w->squares[1], ADJOINT, y, PLAIN, 0, x));
     else if (w->pencil->kind == PUMICE_BAX_LAMBDA_X)
@@ -137,15 +135,6 @@ static pumice_status store_vectors(pumice_context *ctx, const pencil_work *w, pu
     else
         TRY(substitute(ctx, (triangle){w->squares[0], LOWER_HALF, ADJOINT, false}, x = y));
     return w->ends->store(ctx, &(vector_store){x, w->pencil->job.vectors, .exponents = w->states.vector_exponents});
-}
-
-static pumice_status transform_back(pumice_context *ctx, const pencil_work *w, pumice_matrix y) {
-    arena measure = {NULL, 0};
-    pumice_matrix x = take_columns(&measure, y, y.columns, y.columns, y.batch);
-    TRY(acquire_workspace(ctx, y.location, measure.used, &x.data));
-    pumice_status status = store_vectors(ctx, w, y, x);
-    release_workspace(ctx, y.location, x.data);
-    return status;
 }
 
 static pumice_status reduce_and_solve(pumice_context *ctx, const pencil_work *w, const eigh_solver *solver) {
@@ -174,11 +163,9 @@ static pumice_status reduce_and_solve(pumice_context *ctx, const pencil_work *w,
 
 pumice_status solve_pencil(pumice_context *ctx, const pencil_job *pencil, const eigh_solver *solver) {
     pumice_matrix a = pencil->job.a;
-    pencil_work w = {pencil, ends_for(a), .states = {.kind = pencil->kind, .b_is_cholesky = pencil->b_is_cholesky}};
-    void *memory;
-    TRY(acquire_workspace(ctx, a.location, take_pencil_work(ctx, &pencil->job, a.batch, NULL, &w), &memory));
-    take_pencil_work(ctx, &pencil->job, a.batch, memory, &w);
-    pumice_status status = reduce_and_solve(ctx, &w, solver);
-    release_workspace(ctx, a.location, memory);
-    return status;
+    CARVE(w, ctx, a.location, take_pencil_work, ctx, &pencil->job, a.batch);
+    w.pencil = pencil;
+    w.states.kind = pencil->kind;
+    w.states.b_is_cholesky = pencil->b_is_cholesky;
+    return reduce_and_solve(ctx, &w, solver);
 }

@@ -63,19 +63,17 @@ typedef struct {
     pumice_matrix weights, scaled;
 } block_work;
 
-static size_t take_block_work(void *base, reflector_set q, pumice_matrix x, int width, block_work *w) {
-    arena memory = {base, 0};
-    int64_t blocks = divide_up(q.count, width) * x.batch;
-    w->grams = take_matrices(&memory, x, width, width, blocks);
-    w->factors = take_matrices(&memory, x, width, width, blocks);
-    w->weights = take_matrices(&memory, x, x.rows, width, x.batch);
-    w->scaled = take_matrices(&memory, x, x.rows, width, x.batch);
-    return memory.used;
+static block_work take_block_work(arena *memory, int count, pumice_matrix x, int width) {
+    int64_t blocks = divide_up(count, width) * x.batch;
+    return (block_work){take_matrices(memory, x, width, width, blocks), take_matrices(memory, x, width, width, blocks),
+                        take_matrices(memory, x, x.rows, width, x.batch),
+                        take_matrices(memory, x, x.rows, width, x.batch)};
 }
 
 size_t reflector_bytes(const pumice_context *ctx, pumice_type type, int count, int64_t vectors) {
-    return take_block_work(NULL, (reflector_set){.count = count}, pumice_column_major(NULL, type, vectors, 1, 1),
-                           block_width(ctx, type, count), &(block_work){0});
+    arena measure = {NULL, 0};
+    take_block_work(&measure, count, pumice_column_major(NULL, type, vectors, 1, 1), block_width(ctx, type, count));
+    return measure.used;
 }
 
 // Block `number` of each member, among `count` that lie in a row for each.
@@ -121,13 +119,8 @@ pumice_status apply_reflectors(pumice_context *ctx, reflector_set q, pumice_matr
     if (q.count <= 0 || is_empty(x))
         return PUMICE_OK;
     int width = block_width(ctx, x.type, q.count);
-    block_work w;
-    void *memory;
-    TRY(acquire_workspace(ctx, ctx->device, take_block_work(NULL, q, x, width, &w), &memory));
-    take_block_work(memory, q, x, width, &w);
-    pumice_status status = apply_blocks(ctx, q, x, width, w);
-    release_workspace(ctx, ctx->device, memory);
-    return status;
+    CARVE(w, ctx, ctx->device, take_block_work, q.count, x, width);
+    return apply_blocks(ctx, q, x, width, w);
 }
 
 // x = x0 + C V^H, so the blocks need only find their columns of C, from those of the later ones and V^H V.
@@ -175,10 +168,6 @@ static pumice_status apply_to_top(pumice_context *ctx, reflector_set q, pumice_m
 
 pumice_status apply_reflectors_to_top(pumice_context *ctx, reflector_set q, pumice_matrix x) {
     int width = block_width(ctx, x.type, q.count), blocks = (int)divide_up(q.count, width);
-    arena memory = {NULL, 0};
-    take_top_work(&memory, x, width, blocks);
-    TRY(open_arena(ctx, ctx->device, &memory));
-    pumice_status status = apply_to_top(ctx, q, x, width, take_top_work(&memory, x, width, blocks));
-    release_workspace(ctx, ctx->device, memory.base);
-    return status;
+    CARVE(w, ctx, ctx->device, take_top_work, x, width, blocks);
+    return apply_to_top(ctx, q, x, width, w);
 }

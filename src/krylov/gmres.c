@@ -38,7 +38,7 @@ static gmres_run take_run(arena *memory, const gmres_problem *problem, pumice_ma
     return run;
 }
 
-static pumice_matrix block_at(pumice_matrix first, int j) {
+static pumice_matrix basis_block(pumice_matrix first, int j) {
     return pumice_members(first, j * first.batch, first.batch);
 }
 
@@ -102,8 +102,8 @@ static pumice_status restart_from(pumice_context *ctx, gmres_run *run, bool has_
 
 static pumice_status extend(pumice_context *ctx, gmres_run *run, int j) {
     const gmres_problem *p = run->problem;
-    pumice_matrix v = block_at(run->basis, j), w = block_at(run->basis, j + 1);
-    pumice_matrix image = !p->precondition ? v : p->is_flexible ? block_at(run->images, j) : run->spare;
+    pumice_matrix v = basis_block(run->basis, j), w = basis_block(run->basis, j + 1);
+    pumice_matrix image = !p->precondition ? v : p->is_flexible ? basis_block(run->images, j) : run->spare;
     if (p->precondition)
         TRY(p->precondition(ctx, p->user, v, image));
     TRY(p->apply(ctx, p->user, image, w));
@@ -177,20 +177,15 @@ pumice_status gmres(pumice_context *ctx, const gmres_problem *problem, pumice_ma
         return PUMICE_OK;
     if (systems * b.rows > INT_MAX)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "GMRES takes right-hand sides of at most %d entries in all", INT_MAX);
-    arena memory = {NULL, 0};
-    take_run(&memory, problem, b);
-    TRY(open_arena(ctx, b.location, &memory));
-    gmres_run run = take_run(&memory, problem, b);
-    pumice_status status = acquire_workspace(ctx, PUMICE_CPU, systems * sizeof *run.on_host, (void **)&run.on_host);
-    if (status == PUMICE_OK)
-        status = solve_scaled(ctx, &run, b, x);
-    for (int64_t system = 0; status == PUMICE_OK && system < systems; system++) {
+    CARVE(run, ctx, b.location, take_run, problem, b);
+    SCRATCH(memory, ctx);
+    TRY(TAKE_ON_HOST(&memory, run.on_host, systems));
+    TRY(solve_scaled(ctx, &run, b, x));
+    for (int64_t system = 0; system < systems; system++) {
         gmres_state state = run.on_host[system];
         double residual = state.estimate == 0 ? 0 : isfinite(state.estimate) ? state.estimate / state.b_norm : NAN;
         outcomes[system] =
             (gmres_outcome){state.iterations, residual, isfinite(residual) && state.estimate <= state.tolerance};
     }
-    release_workspace(ctx, PUMICE_CPU, run.on_host);
-    release_workspace(ctx, b.location, memory.base);
-    return status;
+    return PUMICE_OK;
 }

@@ -34,15 +34,18 @@ static bool needs_copy(const pumice_matrix *m, const product_options *o, int whi
            (conjugates && !can_conjugate(m[which], m[C]));
 }
 
-static void take_copies(arena *memory, const pumice_matrix *given, const product_options *o, pumice_matrix *used) {
+// Each operand as BLAS can take it: itself, or room for a copy.
+static pumice_status take_copies(scratch *memory, const pumice_matrix *given, const product_options *o,
+                                 pumice_matrix *used) {
     for (int k = 0; k < OPERANDS; k++) {
         used[k] = given[k];
         if (!needs_copy(given, o, k))
             continue;
         used[k].type = is_narrow_type(given[k].type) ? PUMICE_FLOAT32 : given[k].type;
         used[k] = gapless_like(used[k], given[C].location);
-        used[k].data = arena_take(memory, total_bytes(used[k]), 1, 0);
+        TRY(take_bytes(memory, used[k].location, total_bytes(used[k]), &used[k].data));
     }
+    return PUMICE_OK;
 }
 
 static pumice_status multiply_copies(pumice_context *ctx, const pumice_matrix *given, product_options o,
@@ -68,16 +71,10 @@ static pumice_status multiply_chunk(pumice_context *ctx, const batch_call *call,
     if (is_tiny(ctx, chunk))
         return OF_TYPE(chunk[C].type, multiply_tiny)(ctx, &(tiny_products){chunk[A], chunk[B], chunk[C], *options});
 #endif
-    arena memory = {NULL, 0};
+    SCRATCH(memory, ctx);
     pumice_matrix used[OPERANDS];
-    take_copies(&memory, chunk, options, used);
-    if (memory.used > 0) {
-        TRY(open_arena(ctx, call->device, &memory));
-        take_copies(&memory, chunk, options, used);
-    }
-    pumice_status status = multiply_copies(ctx, chunk, *options, used);
-    release_workspace(ctx, call->device, memory.base);
-    return status;
+    TRY(take_copies(&memory, chunk, options, used));
+    return multiply_copies(ctx, chunk, *options, used);
 }
 
 static pumice_status check_product(pumice_context *ctx, const pumice_matrix *m, const product_options *o) {

@@ -2,7 +2,8 @@
 // matrix serves all its columns.
 #pragma once
 
-#include "backend/scope.h"
+#include "backend/scratch.h"
+#include "backend/visit.h"
 
 BEGIN_C
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/for_each.h"
+#include "core/anchor.h"
 #include "core/random.h"
 #include "operator/entries.h"
 
@@ -106,7 +107,7 @@ TEAM_INLINE void find_peak(const phase_job *p, int64_t column) {
 }
 
 TEAM_INLINE void find_anchor(const phase_job *p, int64_t column) {
-    real least = (real)p->peaks[column] * ((1 - real_sqrt(EPSILON)) * (1 - real_sqrt(EPSILON)));
+    real least = anchor_threshold((real)p->peaks[column]);
     int64_t row = 0;
     while (row < p->x.rows && p->largest[row / PHASE_RUN * p->x.columns + column] < least)
         row += PHASE_RUN;

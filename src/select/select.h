@@ -1,7 +1,8 @@
 // The k-th smallest of each row of a batch.
 #pragma once
 
-#include "backend/scope.h"
+#include "backend/scratch.h"
+#include "backend/visit.h"
 
 BEGIN_C
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "backend/cpu/variants.h"
-#include "backend/scope.h"
+#include "backend/scratch.h"
 #include "factor/review.h"
 #include "svd/on_gpu.h"
 #include "svd/steps.h"
@@ -19,7 +19,7 @@ typedef struct {
     pumice_matrix exponents;
 } large_work;
 
-static large_work take_large_work(const pumice_context *ctx, arena *memory, const svd_job *job) {
+static large_work take_large_work(arena *memory, const pumice_context *ctx, const svd_job *job) {
     pumice_matrix a = job->a;
     large_work w = {{a, .wants_u = job->u.data, .s = job->s, job->vh, NULL, job->statuses.codes, job->call_batch}};
     w.scaled.a.location = ctx->device;
@@ -66,12 +66,8 @@ static pumice_status solve_with_own_vh(pumice_context *ctx, const svd_job *job) 
 pumice_status svd_large_on_gpu(pumice_context *ctx, const svd_job *job) {
     if (needs_own_vh(job))
         return solve_with_own_vh(ctx, job);
-    arena memory = {NULL, 0};
-    take_large_work(ctx, &memory, job);
-    TRY(open_arena(ctx, ctx->device, &memory));
-    pumice_status status = scale_and_solve(ctx, job, take_large_work(ctx, &memory, job));
-    release_workspace(ctx, ctx->device, memory.base);
-    return status;
+    CARVE(w, ctx, ctx->device, take_large_work, ctx, job);
+    return scale_and_solve(ctx, job, w);
 }
 
 size_t svd_bytes_on_gpu(const pumice_context *ctx, const svd_job *job) {

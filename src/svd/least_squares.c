@@ -75,13 +75,8 @@ static pumice_status solve_from_svd(pumice_context *ctx, const batch_call *call,
 static pumice_status solve_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
                                  status_sink statuses) {
     bool has_b = ((const least_squares_plan *)call->plan)->has_b;
-    arena memory = {NULL, 0};
-    take_least_squares_work(&memory, chunk[A], chunk[X].columns, has_b);
-    TRY(open_arena(ctx, call->device, &memory));
-    pumice_status status =
-        solve_from_svd(ctx, call, chunk, statuses, take_least_squares_work(&memory, chunk[A], chunk[X].columns, has_b));
-    release_workspace(ctx, call->device, memory.base);
-    return status;
+    CARVE(w, ctx, call->device, take_least_squares_work, chunk[A], chunk[X].columns, has_b);
+    return solve_from_svd(ctx, call, chunk, statuses, w);
 }
 
 static pumice_status solve(pumice_context *ctx, pumice_matrix a, const pumice_matrix *b, pumice_matrix x,

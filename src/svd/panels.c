@@ -70,12 +70,8 @@ static pumice_status eliminate_in(pumice_context *ctx, pumice_matrix a, panel_wo
 }
 
 static pumice_status eliminate_panels(pumice_context *ctx, pumice_matrix a, bool is_two_sided) {
-    arena memory = {NULL, 0};
-    take_panel_work(&memory, a, is_two_sided);
-    TRY(open_arena(ctx, ctx->device, &memory));
-    pumice_status status = eliminate_in(ctx, a, take_panel_work(&memory, a, is_two_sided));
-    release_workspace(ctx, ctx->device, memory.base);
-    return status;
+    CARVE(w, ctx, ctx->device, take_panel_work, a, is_two_sided);
+    return eliminate_in(ctx, a, w);
 }
 
 pumice_status factor_qr(pumice_context *ctx, pumice_matrix a) { return eliminate_panels(ctx, a, false); }

@@ -1,7 +1,7 @@
 // The phase convention, for vectors that lie in global memory: a warp anchors each row of V^H, and then the columns of
 // U turn the other way. Both passes are bound by that memory.
 #include "backend/for_each.h"
-#include "backend/scope.h"
+#include "backend/scratch.h"
 #include "svd/small.h"
 
 typedef struct {

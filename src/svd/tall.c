@@ -73,7 +73,7 @@ static pumice_matrix as_slabs(pumice_matrix a, int64_t count, int64_t height) {
 static bool stacks_vectors(const scaled_svd *p) { return p->wants_u && p->slabs > 1; }
 
 // The problem of the slabs' triangles, stacked. The vectors of a single one are where they belong.
-static scaled_svd take_stack(const pumice_context *ctx, arena *memory, const scaled_svd *p) {
+static scaled_svd take_stack(arena *memory, const pumice_context *ctx, const scaled_svd *p) {
     int64_t n = p->a.columns;
     scaled_svd stack = *p;
     stack.x.rows = stack.x.columns = n;
@@ -142,10 +142,6 @@ pumice_status solve_scaled(pumice_context *ctx, const scaled_svd *p) {
         }
         return PUMICE_OK;
     }
-    arena memory = {NULL, 0};
-    take_stack(ctx, &memory, p);
-    TRY(open_arena(ctx, ctx->device, &memory));
-    pumice_status status = solve_tall(ctx, p, take_stack(ctx, &memory, p));
-    release_workspace(ctx, ctx->device, memory.base);
-    return status;
+    CARVE(stack, ctx, ctx->device, take_stack, ctx, p);
+    return solve_tall(ctx, p, stack);
 }
