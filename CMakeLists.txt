@@ -49,7 +49,7 @@ add_executable(pumice_program ${program_sources})
 set_target_properties(pumice_program PROPERTIES OUTPUT_NAME pumice RUNTIME_OUTPUT_DIRECTORY bin)
 target_include_directories(pumice_program PRIVATE src)
 target_compile_definitions(pumice_program PRIVATE _GNU_SOURCE)
-target_link_libraries(pumice_program PRIVATE pumice ZLIB::ZLIB m)
+target_link_libraries(pumice_program PRIVATE pumice OpenMP::OpenMP_C Threads::Threads ZLIB::ZLIB m)
 
 add_executable(turing examples/turing.c)
 target_link_libraries(turing PRIVATE pumice m)

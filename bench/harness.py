@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import resource
 import statistics
 import sys
 import time
@@ -56,11 +57,17 @@ def common_parser(program: str, description: str | None) -> argparse.ArgumentPar
     return parser
 
 
+def cpu_time() -> float:
+    """Of this process and the programs that it has run."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 @contextmanager
 def settings(options: argparse.Namespace) -> Iterator[None]:
     """Applies the common options, and prints what the times are of."""
     global clock
-    clock = time.process_time if options.cpu_time else time.perf_counter
+    clock = cpu_time if options.cpu_time else time.perf_counter
     pumice.set_threads(options.threads)
     for backend in pumice.backends():
         print(f"# {backend.device}: {backend.name}, {backend.processors} processors; {backend.library}")

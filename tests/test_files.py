@@ -6,6 +6,8 @@ import re
 
 import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse
 
 from families import make
 from support import public_files, read_dense, run_program, shell
@@ -122,6 +124,80 @@ def test_bad_files(message):
     assert (
         message in shell("eig", "-", stdin=content.encode() if isinstance(content, str) else content, status=2).stderr
     )
+
+
+def test_numbers_match_the_c_library():
+    done = run_program("test_decimal", 30000)
+    assert done.returncode == 0, done.stderr
+
+
+def market_text(a, symmetry="general"):
+    file = io.BytesIO()
+    scipy.io.mmwrite(file, a, symmetry=symmetry)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("threads", ["1", "5"])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.coo_array])
+@pytest.mark.parametrize("symmetry", ["general", "skew-symmetric", "hermitian"])
+def test_a_file_of_many_blocks_is_read_and_written_exactly(symmetry, form, threads, tmp_path):
+    a = make("gaussian", 300, np.complex128 if symmetry == "hermitian" else np.float64, 1)[0]
+    a = {"general": a, "skew-symmetric": a - a.T, "hermitian": a + a.conj().T}[symmetry]
+    lines = market_text(form(a), symmetry).splitlines()
+    lines[20000] += b" % longer than a block" * 20000
+    np.save(tmp_path / "i.npy", np.eye(len(a)))
+    product = tmp_path / "a.mtx"
+    shell("matmul", "-", tmp_path / "i.npy", "-o", product, stdin=b"\r\n".join(lines), PUMICE_NUM_THREADS=threads)
+    np.testing.assert_array_equal(read_dense(product), a)
+
+
+@pytest.mark.parametrize("threads", ["1", "5"])
+@pytest.mark.parametrize("order", ["by rows", "by columns", "shuffled", "hermitian"])
+def test_a_sparse_file_of_many_blocks_gives_its_rows(order, threads, tmp_path):
+    rng, n = np.random.default_rng(0), 20000
+    a = scipy.sparse.random_array((n, n), density=4 / n, rng=rng, dtype=complex)
+    a = (a + a.conj().T if order == "hermitian" else a).asformat("csc" if order == "by columns" else "csr")
+    lines = market_text(a, order if order == "hermitian" else "general").splitlines()
+    if order == "shuffled":
+        lines[3:] = rng.permutation(lines[3:])
+    np.save(tmp_path / "b.npy", b := rng.standard_normal(n))
+    arguments = "gmres", "-", tmp_path / "b.npy", "--t", 100, "--rtol", 1e-13, "-o", tmp_path / "x.npy"
+    shell(*arguments, stdin=b"\n".join(lines), PUMICE_NUM_THREADS=threads)
+    x = np.load(tmp_path / "x.npy")
+    np.testing.assert_allclose(a @ x + 100 * x, b, rtol=0, atol=1e-10)
+
+
+def long_file(kind, size, line, faults):
+    lines = [f"%%MatrixMarket matrix {kind}", size] + [line] * 180300
+    for number, text in faults.items():
+        lines[number - 1] = text
+    return "\r\n".join(lines).encode()
+
+
+LOWER = "coordinate real symmetric", "9 9 180300", "2 1 0.5"
+LATE_FAULTS = {
+    'line 100000: "x" is not a number': (*LOWER, {100000: "2 1 x", 130000: "0 1 1", 170000: "\0"}),
+    "line 100000: the text has a zero byte": (*LOWER, {100000: "2 1\0", 100001: "2 1 x"}),
+    "line 100000: the line is longer": (*LOWER, {100000: " " * (5 << 20)}),
+    "line 100000: a matrix with a symmetry stores one": (*LOWER[:2], "1 1 0.5", {3: "2 1 1", 100000: "1 2 1"}),
+    "line 100003: there are more than the 100000 entries": (*LOWER, {2: "9 9 100000", 100004: "x"}),
+    "line 180302: the file is truncated: it ends after 180299": (*LOWER, {100000: "% a comment"}),
+    "line 180300: the diagonal of a Hermitian": ("array complex hermitian", "600 600", "1 0", {180300: "1 1"}),
+}
+
+
+@pytest.mark.parametrize("threads", ["1", "5"])
+@pytest.mark.parametrize("message", LATE_FAULTS)
+def test_the_first_fault_of_a_long_file_is_named_with_its_line(message, threads):
+    content = long_file(*LATE_FAULTS[message])
+    assert message in shell("trace", "-", stdin=content, status=2, PUMICE_NUM_THREADS=threads).stderr
+
+
+def test_a_long_gzip_file_that_is_cut_short():
+    content = gzip.compress(long_file(*LOWER[:2], "2 1 0.5" + " " * 40, {}), 1)[:-1000]
+    messages = {shell("trace", "-", stdin=content, status=2, PUMICE_NUM_THREADS=count).stderr for count in "15"}
+    assert len(messages) == 1
+    assert "the gzip data is truncated" in messages.pop()
 
 
 WHOLE_FILES = [

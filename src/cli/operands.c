@@ -5,23 +5,6 @@
 
 #include "core/compiler.h"
 
-void copy_entries(pumice_matrix from, pumice_matrix to) {
-    for (int64_t member = 0; member < to.batch; member++)
-        for (int64_t i = 0; i < to.rows; i++)
-            for (int64_t j = 0; j < to.columns; j++)
-                set_entry(to, member, i, j, get_entry(from, member, i, j));
-}
-
-static void convert_to(array *a, pumice_type type) {
-    if (a->view.type == type)
-        return;
-    array converted = matrices_like(a, type, a->view.rows, a->view.columns);
-    copy_entries(a->view, converted.view);
-    free(a->view.data);
-    converted.is_vector = a->is_vector;
-    *a = converted;
-}
-
 array adjoint_of(const array *like, pumice_matrix a) {
     array adjoint = matrices_like(like, a.type, a.columns, a.rows);
     for (int64_t member = 0; member < a.batch; member++)
@@ -34,8 +17,8 @@ array adjoint_of(const array *like, pumice_matrix a) {
 void match_types(array *a, array *b) {
     pumice_type type = MAX(pumice_real_type(a->view.type), pumice_real_type(b->view.type));
     type = is_complex_array(a->view) || is_complex_array(b->view) ? pumice_complex_type(type) : type;
-    convert_to(a, type);
-    convert_to(b, type);
+    convert_entries(&a->view, type);
+    convert_entries(&b->view, type);
 }
 
 void match_operands(array *a, array *b) {

@@ -3,8 +3,6 @@
 
 #include "io/array.h"
 
-// As many entries as `to` has, in row-major order.
-void copy_entries(pumice_matrix from, pumice_matrix to);
 // A new array with the batch dimensions of `like`.
 array adjoint_of(const array *like, pumice_matrix a);
 void match_types(array *a, array *b);

@@ -14,7 +14,8 @@ void unify_types(operator_files *files) {
     pumice_type type = is_double ? PUMICE_FLOAT64 : PUMICE_FLOAT32;
     type = is_complex ? pumice_complex_type(type) : type;
     for (int k = 0; k < MAX_TERMS; k++)
-        widen_term(&files->terms[k], type);
+        if (files->terms[k].layout != PUMICE_ABSENT)
+            convert_entries(&files->terms[k].values, type);
     files->outline.view = pumice_row_major(NULL, type, files->terms->rows, files->terms->columns, 1);
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/compiler.h"
+#include "io/decimal.h"
 #include "io/output.h"
 
 // Starting CUDA takes about this long, so shorter work stays on the CPU.
@@ -134,8 +135,9 @@ static void print_table(const result_column *columns, int column_count, int64_t 
 
 // JSON has no NaN, and infinity only as a number too large to hold.
 static void print_json_number(double x, int digits) {
+    char text[DECIMAL_BYTES];
     if (isfinite(x))
-        printf("%.*g", digits, x);
+        fwrite(text, 1, write_decimal(text, x, digits) - text, stdout);
     else
         fputs(isnan(x) ? "null" : x > 0 ? "1e999" : "-1e999", stdout);
 }

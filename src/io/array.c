@@ -2,17 +2,27 @@
 
 #include <err.h>
 #include <float.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/view.h"
+#include "io/decimal.h"
 #include "io/matrix_market.h"
 #include "io/npy.h"
 #include "io/output.h"
+
+// From this size memory is asked for in huge pages, as small ones take longer to fault in than to fill.
+#define LARGE_BYTES (8 << 20)
+// A thread is worth starting for this many.
+#define LINES_PER_THREAD 16384
 
 void *allocate_zeros(size_t count, size_t size) {
     void *memory = calloc(MAX(count, 1), MAX(size, 1));
     if (!memory)
         errx(EXIT_BAD_INPUT, "out of memory: %.3g bytes could not be allocated", (double)count * (double)size);
+    size_t offset = (uintptr_t)memory % sysconf(_SC_PAGESIZE);
+    if (count * size >= LARGE_BYTES)
+        madvise((char *)memory - offset, offset + count * size, MADV_HUGEPAGE);
     return memory;
 }
 
@@ -22,6 +32,8 @@ void require_memory(const input *in, double bytes) {
         reject(in, "the header declares %.3g GB of data, but this machine has %.3g GB of memory", bytes / 1e9,
                available / 1e9);
 }
+
+int threads_for_lines(int64_t lines) { return (int)MIN(pumice_get_threads(), 1 + lines / LINES_PER_THREAD); }
 
 array matrices_like(const array *like, pumice_type type, int64_t rows, int64_t columns) {
     array a = *like;
@@ -63,15 +75,39 @@ void set_entry(pumice_matrix a, int64_t member, int64_t i, int64_t j, double com
         ((double complex *)a.data)[index] = value;
 }
 
+void copy_entries(pumice_matrix from, pumice_matrix to) {
+    for (int64_t member = 0; member < to.batch; member++)
+        for (int64_t i = 0; i < to.rows; i++)
+            for (int64_t j = 0; j < to.columns; j++)
+                set_entry(to, member, i, j, get_entry(from, member, i, j));
+}
+
+void convert_entries(pumice_matrix *a, pumice_type type) {
+    pumice_matrix from = *a;
+    if (from.type == type)
+        return;
+    *a = matrices_like(&(array){from}, type, from.rows, from.columns).view;
+    copy_entries(from, *a);
+    free(from.data);
+}
+
 int round_trip_digits(pumice_type type) {
     return pumice_complex_type(type) == PUMICE_COMPLEX64 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
 }
 
-void print_entry(FILE *file, pumice_matrix a, int64_t member, int64_t i, int64_t j) {
+char *format_entry(char *text, pumice_matrix a, int64_t member, int64_t i, int64_t j) {
     double complex value = get_entry(a, member, i, j);
-    fprintf(file, "%.*g", round_trip_digits(a.type), creal(value));
-    if (is_complex_array(a))
-        fprintf(file, " %.*g", round_trip_digits(a.type), cimag(value));
+    int digits = round_trip_digits(a.type);
+    text = write_decimal(text, creal(value), digits);
+    if (!is_complex_array(a))
+        return text;
+    *text = ' ';
+    return write_decimal(text + 1, cimag(value), digits);
+}
+
+void print_entry(FILE *file, pumice_matrix a, int64_t member, int64_t i, int64_t j) {
+    char text[2 * DECIMAL_BYTES];
+    fwrite_unlocked(text, 1, format_entry(text, a, member, i, j) - text, file);
 }
 
 array read_array(const char *path) {

@@ -10,6 +10,7 @@
 
 #include "core/compiler.h"
 #include "io/array.h"
+#include "io/decimal.h"
 
 // Also the longest line.
 #define BUFFER_BYTES (4 << 20)
@@ -20,7 +21,7 @@ input open_input(const char *path) {
                 .file = is_standard ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path, "rb")};
     if (!in.file)
         err(EXIT_BAD_INPUT, "%s", in.name);
-    in.buffer = allocate_zeros(BUFFER_BYTES + 1, 1);
+    in.buffer = allocate_zeros(BUFFER_BYTES + DECIMAL_OVERREAD, 1);
     return in;
 }
 
@@ -30,6 +31,8 @@ void close_input(input *in) {
 }
 
 void reject(const input *in, const char *format, ...) {
+    if (in->on_fault)
+        longjmp(*in->on_fault, 1);
     char cause[512];
     va_list arguments;
     va_start(arguments, format);
@@ -42,14 +45,26 @@ void reject(const input *in, const char *format, ...) {
     errx(EXIT_BAD_INPUT, "%s: %s", in->name, cause);
 }
 
-static size_t fetch(input *in, void *to, size_t count) {
-    size_t found = gzfread(to, 1, count, in->file);
+// Once it is not Z_OK, it stays so.
+static int read_status(const input *in) {
     int code;
     gzerror(in->file, &code);
+    return code;
+}
+
+static void require_intact(const input *in) {
+    int code = read_status(in);
     if (code == Z_ERRNO)
-        reject(in, "%s", strerror(errno));
+        reject(in, "%s", strerror(in->error_number));
     if (code != Z_OK)
         reject(in, "the gzip data is %s", code == Z_BUF_ERROR ? "truncated" : "damaged");
+}
+
+static size_t fetch(input *in, void *to, size_t count) {
+    if (count == 0 || read_status(in) != Z_OK)
+        return 0;
+    size_t found = gzfread(to, 1, count, in->file);
+    in->error_number = errno;
     return found;
 }
 
@@ -59,6 +74,7 @@ static bool refill(input *in) {
     in->end -= in->start;
     in->start = 0;
     size_t found = fetch(in, in->buffer + in->end, BUFFER_BYTES - in->end);
+    require_intact(in);
     in->end += found;
     in->buffer[in->end] = '\0';
     return found > 0;
@@ -73,11 +89,39 @@ bool skip_prefix(input *in, const char *prefix) {
     return matches;
 }
 
-size_t read_bytes(input *in, void *to, size_t count) {
+static size_t take_bytes(input *in, char *to, size_t count) {
     size_t buffered = MIN(count, in->end - in->start);
     memcpy(to, in->buffer + in->start, buffered);
     in->start += buffered;
-    return buffered + (count > buffered ? fetch(in, (char *)to + buffered, count - buffered) : 0);
+    return buffered + fetch(in, to + buffered, count - buffered);
+}
+
+// The last bytes that were taken. Unless the buffer is used up, they are still in it.
+static void put_back(input *in, const char *bytes, size_t count) {
+    if (in->start == in->end) {
+        memcpy(in->buffer, bytes, count);
+        in->start = in->end = count;
+        in->buffer[count] = '\0';
+    }
+    in->start -= count;
+}
+
+size_t read_bytes(input *in, void *to, size_t count) {
+    size_t found = take_bytes(in, to, count);
+    require_intact(in);
+    return found;
+}
+
+size_t read_whole_lines(input *in, char *to, size_t room) {
+    size_t found = take_bytes(in, to, room);
+    if (read_status(in) != Z_OK)
+        return 0;
+    size_t length = strnlen(to, found);
+    length -= length > 0 && to[length - 1] == '\r'; // an LF may follow
+    while (length > 0 && to[length - 1] != '\n' && to[length - 1] != '\r')
+        length--;
+    put_back(in, to + length, found - length);
+    return length;
 }
 
 char *read_line(input *in) {

@@ -1,6 +1,7 @@
 #include "io/output.h"
 
 #include <err.h>
+#include <errno.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -10,9 +11,12 @@
 #include <wchar.h>
 #include <wctype.h>
 
-#include "io/input.h"
+#include "core/compiler.h"
+#include "io/array.h"
+#include "io/decimal.h"
 
 #define MAX_OUTPUTS 8
+#define BLOCK_LINES 16384
 #define REPLACEMENT_CHARACTER 0xfffd
 
 static char target[PATH_MAX], draft[PATH_MAX + 8];
@@ -79,6 +83,23 @@ void commit_output(FILE *file) {
     if (fflush(file) != 0 || ferror(file) || fsync(fileno(file)) != 0 || fclose(file) != 0 ||
         rename(draft, target) != 0)
         abandon_output();
+}
+
+void write_lines(FILE *file, int64_t count, line_formatter *format, const void *source) {
+    int cause = 0; // of a failed write, as errno belongs to one thread
+#pragma omp parallel num_threads(threads_for_lines(count))
+    {
+        char *text = allocate_zeros(BLOCK_LINES, 4 * DECIMAL_BYTES);
+#pragma omp for ordered schedule(dynamic)
+        for (int64_t first = 0; first < count; first += BLOCK_LINES) {
+            size_t length = format(text, source, first, MIN(first + BLOCK_LINES, count)) - text;
+#pragma omp ordered
+            if (cause == 0 && fwrite(text, 1, length, file) < length)
+                cause = errno;
+        }
+        free(text);
+    }
+    errno = cause;
 }
 
 // Bytes that are not UTF-8, and what XML forbids, become the replacement character.

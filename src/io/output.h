@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 // In either letter case.
@@ -12,6 +13,11 @@ void check_writable(const char *path);
 // One at a time: the text goes to a file beside `path`, which takes its place on commit.
 FILE *begin_output(const char *path);
 void commit_output(FILE *file);
+
+// Puts lines `first` to `end`, of four numbers at most, at `text`, and returns their end.
+typedef char *line_formatter(char *text, const void *source, int64_t first, int64_t end);
+// All threads format them, a block at a time.
+void write_lines(FILE *file, int64_t count, line_formatter *format, const void *source);
 
 typedef enum { IN_JSON, IN_XML } markup;
 void print_escaped(FILE *file, const char *text, markup language);

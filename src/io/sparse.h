@@ -8,5 +8,3 @@ pumice_term read_term(const char *path);
 // With 32-bit indices and on the host, as Matrix Market coordinates.
 void write_factor(const char *path, pumice_factor f);
 void free_term(pumice_term *term);
-// Converts the values to a type that holds them.
-void widen_term(pumice_term *term, pumice_type type);
