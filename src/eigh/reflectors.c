@@ -9,11 +9,6 @@
 
 static const reflector_kernels *kernels_for(pumice_type type) { return OF_TYPE(type, reflector_kernels); }
 
-int resident_blocks(const pumice_context *ctx) {
-    int64_t forced = tuned(ctx, GPU_RESIDENT_BLOCKS, PUMICE_FLOAT64);
-    return forced ? (int)forced : ctx->gpu->processors;
-}
-
 int most_panel_rows(const pumice_context *ctx) {
     return MIN(resident_blocks(ctx), MAX_PANEL_BLOCKS) * PANEL_BLOCK_ROWS;
 }

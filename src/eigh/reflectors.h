@@ -16,9 +16,6 @@ BEGIN_C
 #define MAX_PANEL_BLOCKS 180
 #define MAX_REFLECTOR_BLOCK 256
 
-// The blocks that may wait for one another.
-int resident_blocks(const pumice_context *ctx);
-
 // A panel of PANEL_WIDTH columns becomes R and, below it, the reflectors of Q. With them in v, Q^H = I - z v^H.
 typedef struct {
     pumice_matrix panel, v, z; // the panel may be stored by rows

@@ -153,7 +153,7 @@ static pumice_status eliminate_leaf(pumice_context *ctx, lu_leaf *leaf) {
     shape = find_shape(ctx, height, threads, cluster, WIDE_SHAPES, is_crowded && leaf->a.batch > 1);
     if (shape && launch_leaf(ctx, leaf, *shape, threads, false) == PUMICE_OK)
         return PUMICE_OK;
-    shape = find_shape(ctx, height, threads, ctx->gpu->processors, LENGTH(shapes), true);
+    shape = find_shape(ctx, height, threads, MIN(resident_blocks(ctx), ctx->gpu->processors), LENGTH(shapes), true);
     if (!shape)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "a column of %d rows is too long for this GPU's registers", height);
     return launch_leaf(ctx, leaf, *shape, threads, true);

@@ -29,6 +29,11 @@ pumice_status check_cuda(pumice_context *ctx, cudaError_t error) {
     return fail(ctx, status, "CUDA: %s", cudaGetErrorString(error));
 }
 
+int resident_blocks(const pumice_context *ctx) {
+    int64_t forced = tuned(ctx, GPU_RESIDENT_BLOCKS, PUMICE_FLOAT64);
+    return forced ? (int)forced : ctx->gpu->processors;
+}
+
 static int count(void) {
     int gpus = 0;
     pthread_once(&started, start);

@@ -23,6 +23,9 @@ typedef struct gpu_link {
 
 pumice_status check_cuda(pumice_context *ctx, cudaError_t error);
 
+// The blocks that may wait for one another.
+int resident_blocks(const pumice_context *ctx);
+
 // Streams for work that overlaps with the caller's; the first has the highest priority. A routine points ctx->stream at
 // one for a while, and before it returns restores the caller's and makes that follow them.
 pumice_status side_stream(pumice_context *ctx, int number, void **stream);

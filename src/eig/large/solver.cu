@@ -93,8 +93,7 @@ static pumice_status solve_in_workspace(pumice_context *ctx, large_run run) {
 // T, Z and the unbalanced matrix take 3 n² elements, and the panels of a large matrix less than n² more.
 static large_run make_plan(const pumice_context *ctx, const eig_job *job, int64_t count) {
     large_run run = {*job};
-    int64_t forced = tuned(ctx, GPU_RESIDENT_BLOCKS, SCALAR_TYPE);
-    run.most_blocks = (int)MAX(1, MIN((forced ? forced : ctx->gpu->processors) / count, MAX_GROUP_BLOCKS));
+    run.most_blocks = (int)MAX(1, MIN(resident_blocks(ctx) / count, MAX_GROUP_BLOCKS));
     int64_t least = MIN(tuned(ctx, EIG_GPU_PANEL_VECTORS, SCALAR_TYPE), job->n);
     run.panel_vectors = (int)round_up(MAX(least, job->n / (IS_COMPLEX ? 3 : 5)), WARP_WIDTH);
     arena measure = {NULL, 0};
