@@ -15,7 +15,7 @@ PYTEST = $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 PYTEST_FLAGS ?= -n $(JOBS)
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
 
-.PHONY: run test test-frameworks sanitize packages lint format bench clean build/native build/emulated build/sanitized
+.PHONY: run test test-frameworks sanitize sanitize-gpu stress packages lint format bench clean build/native build/emulated build/sanitized
 
 run: $(if $(shell command -v cmake),,$(PACKAGES))
 	cmake -B build/native
@@ -33,6 +33,15 @@ test-frameworks:
 sanitize: build/sanitized
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=build/sanitized/python $(PYTEST) -m "not slow and not frameworks"
+
+# These two need a card and PyTorch. Each file has a process to itself, and runs whatever became of the others.
+stress: build/native
+	status=0; for file in test_hard_matrices test_threads test_memory whole_card; do \
+	    PYTHONPATH=build/native/python $(PYTHON) -m pytest -q -rsP -m gpu --effort 1000 tests/$$file.py || status=1; \
+	done; exit $$status
+
+sanitize-gpu: build/native
+	PYTHONPATH=build/native/python $(PYTEST) -rsP tests/every_kernel.py
 
 packages: $(PACKAGES)
 	$(PYTHON) -m pip install -q build

@@ -1,5 +1,7 @@
 """The promises that results are held to, evaluated in double precision."""
 
+import sys
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -9,34 +11,78 @@ from families import adjoint
 BOUND = 20  # times n eps
 
 
+# The measures take NumPy arrays or PyTorch tensors, and give a value for each member.
+
+
+def module_of(x):
+    return sys.modules[type(x).__module__.partition(".")[0]]
+
+
+def widened(x):
+    return module_of(x).asarray(x, dtype=module_of(x).complex128)
+
+
+def epsilon(x):
+    return float(module_of(x).finfo(x.dtype).eps)
+
+
+def smallest_subnormal(x):
+    return float(module_of(x).finfo(x.dtype).tiny) * epsilon(x)
+
+
+def times_power_of_two(x, exponent):
+    """Exact but for underflow; in two steps, since the power itself may be out of range."""
+    powers = module_of(x).asarray(np.ldexp(1.0, np.arange(-1022, 1023)), device=x.device)
+    place = exponent.clip(-2044, 2044) + 2044
+    return x * powers[place // 2] * powers[(place + 1) // 2]
+
+
+def exponent_of(a):
+    """Of each member's largest real or imaginary part."""
+    xp, wide = module_of(a), widened(a)
+    if 0 in a.shape[-2:]:
+        return np.zeros((*a.shape[:-2], 1, 1), int)
+    return xp.frexp(xp.amax(xp.maximum(abs(wide.real), abs(wide.imag)), axis=(-1, -2), keepdims=True))[1]
+
+
 def _scaled(a, *others):
     """Widens the arrays and scales each member, exactly, so that a's largest entry is near 1."""
-    largest = np.maximum(abs(a.real), abs(a.imag)).max(axis=(-1, -2), initial=0, keepdims=True)
-    exponent = -np.frexp(largest)[1]
-    widened = [np.asarray(x, np.complex128) for x in (a, *others)]
-    floor = np.ldexp(float(np.finfo(a.dtype).smallest_subnormal), exponent)[..., 0, 0]
-    return floor, *(np.ldexp(x.real, exponent) + 1j * np.ldexp(x.imag, exponent) for x in widened)
+    exponent = -exponent_of(a)
+    floor = times_power_of_two(widened(0 * exponent).real + smallest_subnormal(a), exponent)[..., 0, 0]
+    return floor, *(times_power_of_two(widened(x), exponent) for x in (a, *others))
 
 
 def _norm(a):
-    return np.linalg.norm(a, axis=(-1, -2))
+    return module_of(a).linalg.matrix_norm(a)
 
 
 def _in_units(error, scaled, floor, dtype):
-    n = max(scaled.shape[-1], 1)
-    return error / np.maximum(n * (float(np.finfo(dtype).eps) * _norm(scaled) + floor), 1e-300)
+    n, eps = max(*scaled.shape[-2:], 1), float(module_of(scaled).finfo(dtype).eps)
+    return error / (n * (eps * _norm(scaled) + floor) + 1e-300)
 
 
 def eig_residual(a, w, v, left=False):
-    """‖A V - V Λ‖_F in units of n eps ‖A‖_F, for each member."""
-    floor, scaled, values = _scaled(a, w[..., None, :])
+    """‖A V - V Λ‖_F in units of n eps ‖A‖_F."""
+    (floor, scaled, values), v = _scaled(a, w[..., None, :]), widened(v)
     error = adjoint(scaled) @ v - v * values.conj() if left else scaled @ v - v * values
     return _in_units(_norm(error), scaled, floor, a.dtype)
 
 
 def schur_residual(a, t, z):
     floor, scaled, form = _scaled(a, t)
-    return _in_units(_norm(scaled - z @ form @ adjoint(z.astype(np.complex128))), scaled, floor, a.dtype)
+    return _in_units(_norm(scaled - widened(z) @ form @ adjoint(widened(z))), scaled, floor, a.dtype)
+
+
+def svd_residual(a, u, s, vh):
+    k = s.shape[-1]
+    floor, scaled, values = _scaled(a, s[..., None, :])
+    return _in_units(_norm(scaled - widened(u[..., :k]) * values @ widened(vh[..., :k, :])), scaled, floor, a.dtype)
+
+
+def loss_of_orthogonality(v, b=None):
+    wide = widened(v)
+    gram = adjoint(wide) @ (wide if b is None else b @ wide)
+    return _norm(gram - module_of(v).eye(v.shape[-1], device=v.device)) / (max(v.shape[-2], 1) * epsilon(v))
 
 
 def assert_within_bound(units, what):
@@ -78,10 +124,8 @@ def check_eig(a, w, v, left=False):
 def check_schur(a, t, z):
     assert t.shape == z.shape == a.shape
     assert t.dtype == z.dtype == a.dtype
-    n = a.shape[-1]
     assert_within_bound(schur_residual(a, t, z), "residual")
-    wide = z.astype(np.complex128)
-    assert_within_bound(_norm(adjoint(wide) @ wide - np.eye(n)) / (max(n, 1) * np.finfo(a.dtype).eps), "orthogonality")
+    assert_within_bound(loss_of_orthogonality(z), "orthogonality")
     assert not np.any(np.tril(t, -2 if np.isrealobj(a) else -1))
     below, diagonal, above = (np.diagonal(t, k, -2, -1) for k in (-1, 0, 1))
     blocks = below != 0

@@ -12,6 +12,11 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--effort", type=int, default=1, help="multiplies the work of the reliability tests")
+    parser.addoption("--seed", type=int, default=0, help="of the hard matrices")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not support.HAS_GPU:
         pytest.skip("this build has no GPU")
@@ -25,3 +30,8 @@ def device(request):
 @pytest.fixture(params=support.TYPES, ids=lambda dtype: dtype.__name__, scope="session")
 def dtype(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def effort(request):
+    return request.config.getoption("effort")

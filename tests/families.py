@@ -32,8 +32,8 @@ def _rotated(rng, a, dtype):
 
 
 def _shuffled(rng, a):
-    orders = [rng.permutation(a.shape[-1]) for _ in a]
-    return np.array([member[np.ix_(order, order)] for member, order in zip(a, orders, strict=True)])
+    orders = rng.permuted(_each(a.shape[:-1], np.arange(a.shape[-1])), axis=-1)
+    return a[np.arange(len(a))[:, None, None], orders[:, :, None], orders[:, None, :]]
 
 
 def _each(shape, a):
@@ -102,7 +102,7 @@ def companion(rng, shape, dtype):
 
 @family
 def permutation(rng, shape, dtype):
-    return np.array([rng.permutation(np.eye(shape[-1])) for _ in range(shape[0])]).reshape(shape)
+    return np.eye(shape[-1])[rng.permuted(_each(shape[:-1], np.arange(shape[-1])), axis=-1)]
 
 
 @family
@@ -139,7 +139,7 @@ def triangular(rng, shape, dtype):
 
 @family
 def shuffled_triangular(rng, shape, dtype):
-    return _shuffled(rng, triangular(rng, shape, dtype)).reshape(shape)
+    return _shuffled(rng, triangular(rng, shape, dtype))
 
 
 @family

@@ -4,7 +4,15 @@ import numpy as np
 import scipy.linalg
 
 import families
-from checks import _check_normalisation, _in_units, _norm, _scaled, assert_within_bound, eig_residual
+from checks import (
+    _check_normalisation,
+    _in_units,
+    _norm,
+    _scaled,
+    assert_within_bound,
+    eig_residual,
+    loss_of_orthogonality,
+)
 from families import adjoint
 
 
@@ -71,12 +79,6 @@ def check_values(a, w, places=slice(None)):
     floor, scaled, values = _scaled(a, w[..., None, :])
     error = abs(values[..., 0, :] - np.linalg.eigvalsh(scaled)[..., places]).max(axis=-1, initial=0)
     assert_within_bound(_in_units(error, scaled, floor, a.dtype), "eigenvalues")
-
-
-def loss_of_orthogonality(v, b=None):
-    wide = v.astype(np.complex128)
-    gram = adjoint(wide) @ (wide if b is None else b @ wide)
-    return _norm(gram - np.eye(v.shape[-1])) / (max(v.shape[-2], 1) * float(np.finfo(v.dtype).eps))
 
 
 def check_eigh(a, w, v, places=slice(None)):

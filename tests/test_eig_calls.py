@@ -1,10 +1,7 @@
 """How eig is called: shapes, strides, types, failures, threads and signals."""
 
-import os
 import signal
 import threading
-import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -110,39 +107,12 @@ def test_a_missing_gpu_is_an_error():
         pumice.eig(np.eye(2), device="cuda")
 
 
-def test_threads_agree_with_a_single_caller(device):
-    batches = [make("gaussian", n, np.float64, 3) for n in (3, 8, 5, 11 if device == "cuda" else 110)] * 2
-    with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda a: pumice.eigvals(a, device=device), batches))
-    assert all(np.array_equal(w, pumice.eigvals(a, device=device)) for a, w in zip(batches, found, strict=True))
-
-
 def test_thread_count():
     default = pumice.get_threads()
     pumice.set_threads(3)
     assert pumice.get_threads() == pumice.backends()[0].processors == 3
     pumice.set_threads(0)
     assert pumice.get_threads() == default
-
-
-def test_after_fork_the_cpu_works_and_a_used_gpu_is_refused(device):
-    a = make("gaussian", 4, np.float64, 200)
-    pumice.eigvals(a[:2], device=device)
-    expected = pumice.eigvals(a)
-    with warnings.catch_warnings(action="ignore"):
-        child = os.fork()
-    if child == 0:
-        signal.alarm(60)
-        outcome = 1
-        try:
-            if np.array_equal(pumice.eigvals(a), expected):
-                outcome = int(device == "cuda")
-                pumice.eigvals(a[:2], device=device)
-        except RuntimeError as error:
-            outcome = int("fork" not in str(error))
-        finally:
-            os._exit(outcome)
-    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_ctrl_c_stops_a_long_batch():

@@ -9,9 +9,8 @@ import scipy.linalg
 import families
 import hermitian
 import pumice
-from checks import _in_units, _norm, _scaled, assert_within_bound
+from checks import assert_within_bound, loss_of_orthogonality, svd_residual
 from families import adjoint
-from hermitian import loss_of_orthogonality
 from support import is_slow, public_files, read_dense, shell, stride_forms
 
 LARGE = {"svd_small_max_rows": 0, "svd_cpu_lanes_max_n": 0, "svd_cpu_core_max_n": 0}
@@ -60,10 +59,7 @@ def mixture(m, n, dtype):
 
 def errors(a, u, s, vh):
     """The residual and the losses of orthogonality, in units of max(m, n) eps."""
-    k = s.shape[-1]
-    floor, scaled, values = _scaled(a, s[..., None, :])
-    tall = scaled if a.shape[-1] > a.shape[-2] else adjoint(scaled)
-    residual = _in_units(_norm(scaled - u[..., :k] * values @ vh[..., :k, :]), tall, floor, a.dtype)
+    residual = svd_residual(a, u, s, vh)
     return np.array([residual.max(), loss_of_orthogonality(u).max(), loss_of_orthogonality(adjoint(vh)).max()])
 
 
