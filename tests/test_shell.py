@@ -64,7 +64,25 @@ def test_a_pencil_of_mixed_types(saved):
     assert report["residual"] < 1e-15
 
 
-@pytest.mark.parametrize("command", ["eig", "eigh", "solve"])
+@pytest.mark.parametrize("command", ["eig", "eigh", "solve", "lstsq", "matmul"])
+@pytest.mark.parametrize("single", [(), (1,)])
+@pytest.mark.parametrize("order", [1, -1])
+def test_either_file_may_serve_the_others_batch(saved, tmp_path, command, single, order):
+    scales = np.arange(1.0, 7).reshape(2, 3, 1, 1)
+    a, b = [np.full((*single, 1, 1), 4.0), scales][::order]
+    shell(command, saved(a), saved(b, "b.npy"), "-o", tmp_path / "x.npy")
+    expected = (a / b)[..., 0] if "eig" in command else a * b if command == "matmul" else b / a
+    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), expected, rtol=1e-15)
+
+
+@pytest.mark.parametrize("interval", ["1.5:3.5", "1.5,3.5"])
+def test_every_command_writes_an_interval_alike(saved, interval):
+    path = saved(np.diag([1.0, 2, 3, 4]))
+    assert shell("eigh", path, "--interval", interval).stdout == "2\n3\n"
+    assert shell("eigencount", path, "--interval", interval).stdout == "2\n"
+
+
+@pytest.mark.parametrize("command", ["eig", "eigh", "solve", "lstsq", "matmul"])
 def test_unequal_batches_are_refused(saved, command):
     paths = saved(np.array([np.eye(2)] * 3)), saved(np.array([np.eye(2)] * 2), "b.npy")
     assert "as many as" in shell(command, *paths, status=2).stderr

@@ -33,13 +33,6 @@ static array square_like(const array *a, pumice_type type, bool is_wanted) {
     return is_wanted ? matrices_like(a, type, a->view.rows, a->view.rows) : (array){0};
 }
 
-// Keeps the leading rows and columns, which stay gapless.
-static void truncate_array(array *a, int64_t rows, int64_t columns) {
-    pumice_matrix whole = a->view;
-    a->view = pumice_row_major(whole.data, whole.type, MIN(rows, whole.rows), MIN(columns, whole.columns), whole.batch);
-    copy_entries(whole, a->view);
-}
-
 static void save_and_free(const char *path, array *a) {
     if (path)
         write_array(path, a);
@@ -70,7 +63,7 @@ static int run_eig(const arguments *given) {
         (pumice_sort)option_choice(given, "sort", leading < INT64_MAX ? PUMICE_SORT_MODULUS : PUMICE_SORT_NONE)};
     array a = read_square_input(given, 0), b = given->file_count > 1 ? read_square_input(given, 1) : (array){0};
     if (b.view.data)
-        match_operands(&a, &b);
+        match_operands(given, &a, &b, a.view.rows);
     const char *values_path = output_path(given, "output", &a), *right_path = output_path(given, "vectors", &a);
     const char *left_path = output_path(given, "left", &a), *plot = plot_path(given);
     bool checks = !option_text(given, "no-check"), has_condition = option_text(given, "condition");
@@ -89,9 +82,9 @@ static int run_eig(const arguments *given) {
         add_residual(&run, (equation){.a = a.view, .x = right.view, .y = right.view, .z = w.view});
     describe_spectrum(&run, w.view, plot);
     if (leading < a.view.rows) {
-        truncate_array(&w, leading, 1);
-        truncate_array(&right, a.view.rows, leading);
-        truncate_array(&left, a.view.rows, leading);
+        keep_leading(&w.view, leading, 1);
+        keep_leading(&right.view, a.view.rows, leading);
+        keep_leading(&left.view, a.view.rows, leading);
     }
     save_and_free(right_path, &right);
     save_and_free(left_path, &left);

@@ -13,26 +13,12 @@
 
 static pumice_matrix read_b(const arguments *given, array *a) {
     array b = read_square_input(given, 1);
-    if (b.view.rows != a->view.rows)
-        errx(EXIT_BAD_INPUT, "%s: B must be of A's order", given->files[1]);
     if (!option_text(given, "cholesky"))
         require_hermitian(given->files[1], b.view, FOR_ANY_MATRIX);
     else if (!is_triangular(b.view, false))
         errx(EXIT_BAD_INPUT, "%s: with --cholesky the matrix must be lower triangular", given->files[1]);
-    match_operands(a, &b);
+    match_operands(given, a, &b, a->view.rows);
     return b.view;
-}
-
-static bool option_pair(const arguments *given, const char *name, double *low, double *high) {
-    const char *text = option_text(given, name);
-    char *colon, *end;
-    if (!text)
-        return false;
-    *low = strtod(text, &colon);
-    *high = strtod(colon + (*colon == ':'), &end);
-    if (colon == text || *colon != ':' || end == colon + 1 || *end)
-        errx(EXIT_BAD_INPUT, "--%s takes two numbers as LOW:HIGH, not \"%s\"", name, text);
-    return true;
 }
 
 static pumice_eigh_options read_options(const arguments *given, int64_t n) {
@@ -73,8 +59,7 @@ static void report_minor(const shell_run *run, const int32_t *minors) {
 
 static pumice_matrix product_of(const shell_run *run, pumice_matrix a, pumice_matrix b) {
     pumice_matrix product = matrices_like(run->a, a.type, a.rows, a.rows).view;
-    if (pumice_matmul(run->ctx, a, b, product, NULL) != PUMICE_OK)
-        errx(EXIT_BAD_INPUT, "%s", pumice_context_error(run->ctx));
+    require_success(run->ctx, pumice_matmul(run->ctx, a, b, product, NULL));
     return product;
 }
 
@@ -108,19 +93,13 @@ static void check_pairs(shell_run *run, const pumice_eigh_options *o, pumice_mat
     free(values.data);
 }
 
-// Keeps the leading entries of each member of a row-major array, and closes the gaps.
-static void trim(pumice_matrix *a, int64_t rows, int64_t columns) {
-    pumice_matrix kept = pumice_row_major(a->data, a->type, rows, columns, a->batch);
-    copy_entries(*a, kept);
-    *a = kept;
-}
-
 static int run_eigh(const arguments *given) {
     array a = read_square_input(given, 0);
-    int64_t n = a.view.rows, batch = a.view.batch, found = 0;
+    int64_t n = a.view.rows;
     pumice_eigh_options o = read_options(given, n);
     require_hermitian(given->files[0], a.view, FOR_ANY_MATRIX);
     o.b = given->file_count > 1 ? read_b(given, &a) : pumice_none();
+    int64_t batch = a.view.batch, found = 0;
     const char *values_path = output_path(given, "output", &a), *vectors_path = output_path(given, "vectors", &a);
     const char *plot = plot_path(given);
     bool checks = !option_text(given, "no-check");
@@ -140,8 +119,8 @@ static int run_eigh(const arguments *given) {
     for (int64_t member = 0; member < batch; member++)
         found = MAX(found, counts[member]);
     if (o.range == PUMICE_VALUE_RANGE) {
-        trim(&w.view, found, 1);
-        trim(&v.view, n, found);
+        keep_leading(&w.view, found, 1);
+        keep_leading(&v.view, n, found);
     }
     if (vectors_path)
         write_array(vectors_path, &v);

@@ -2,9 +2,11 @@
 #include <err.h>
 #include <math.h>
 
+#include "cli/operands.h"
 #include "cli/run.h"
 #include "cli/structure.h"
 #include "core/compiler.h"
+#include "core/lu_scaling.h"
 
 typedef pumice_status unary_routine(const shell_run *run, pumice_matrix a, pumice_matrix result);
 
@@ -118,20 +120,19 @@ static int run_qr(const arguments *given) {
     return finish_with_array(&run, "r", &r, r_path);
 }
 
-// Rows `order` of diag(2^r) A diag(2^c) are L U. The scalings go into U, and leave L's diagonal 1.
+// The factors of A itself, with the rows of L in A's order.
 static void split_factors(const pumice_factors *f, int64_t member, pumice_matrix lower, pumice_matrix upper) {
     int64_t n = lower.rows;
     const int32_t(*pivots)[3] = (const int32_t(*)[3])f->pivots.data + member * n;
     for (int64_t i = 0; i < n; i++) {
         int row = pivots[i][0];
         for (int64_t j = 0; j < n; j++) {
-            int power = (j < i ? pivots[pivots[j][0]][1] : -pivots[j][2]) - pivots[row][1];
-            double complex x = get_entry(f->triangles, member, i, j);
-            x = ldexp(creal(x), power) + I * ldexp(cimag(x), power);
+            int64_t power = unscaling_exponent(j < i, pivots[row][1], pivots[pivots[j][0]][1], pivots[j][2]);
+            double complex x = times_power_of_two(get_entry(f->triangles, member, i, j), (int)power);
             set_entry(lower, member, row, j, j < i ? x : j == i);
             set_entry(upper, member, i, j, j < i ? 0 : x);
             x = j < i ? get_entry(lower, member, row, j) : get_entry(upper, member, i, j);
-            if (!isfinite(creal(x)) || !isfinite(cimag(x)))
+            if (!is_finite_value(x))
                 errx(EXIT_NUMERICAL_FAILURE, "the factors overflow unless the rows are scaled, as solve does it");
         }
     }

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cli/options.h"
+#include "cli/run.h"
 #include "io/output.h"
 #include "pumice.h"
 
@@ -33,15 +33,13 @@ static int run_info(const arguments *given) {
     int gpus = pumice_gpu_count();
     printf(is_json ? "{\"version\": \"%s\", \"devices\": [" : "pumice %s\n", PUMICE_VERSION);
     for (pumice_device device = PUMICE_CPU; device < PUMICE_CUDA(gpus); device++) {
-        char label[32] = "cpu";
-        if (device != PUMICE_CPU)
-            snprintf(label, sizeof label, "cuda:%d", device - PUMICE_CUDA(0));
+        device_name label = name_of_device(device);
         pumice_description d = describe(device);
         if (is_json) {
             fputs(device == PUMICE_CPU ? "" : ", ", stdout);
-            print_json(label, d);
+            print_json(label.text, d);
         } else {
-            printf("%-7s %s, %d %s, %.1f GiB\n        %s\n", label, d.name, d.processors,
+            printf("%-7s %s, %d %s, %.1f GiB\n        %s\n", label.text, d.name, d.processors,
                    device == PUMICE_CPU ? "threads" : "multiprocessors", (double)d.memory_bytes / (1 << 30), d.library);
             if (device == PUMICE_CPU && d.has_library)
                 printf("        %d-bit integers, %s thread control, calls %s\n", d.integer_bits,

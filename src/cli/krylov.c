@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "cli/operands.h"
 #include "cli/operator.h"
 #include "cli/plot.h"
 #include "core/compiler.h"
@@ -136,10 +137,6 @@ static int run_solver(const arguments *given) {
     return finish(&run, &files, worst, "solution", &x, path);
 }
 
-static double complex numbered(const void *values, int64_t k) {
-    return (double)k + I * creal(get_entry(*(const pumice_matrix *)values, 0, k, 0));
-}
-
 static int run_eigsh(const arguments *given) {
     pumice_eigsh_options options = {.largest = option_choice(given, "which", 0),
                                     .tolerance = option_number(given, "tol", 0),
@@ -165,7 +162,7 @@ static int run_eigsh(const arguments *given) {
     close_operators(op, options.preconditioner);
     pumice_operator_destroy(options.b);
     if (plot)
-        write_plot(plot, &(scatter){given->files[0], "index", "eigenvalue", k, numbered, &w.view});
+        write_plot(plot, &(scatter){given->files[0], "index", "eigenvalue", k, numbered_value, &w.view});
     if (vectors_path)
         write_array(vectors_path, &v);
     free(v.view.data);
@@ -181,7 +178,7 @@ static int run_eigsh(const arguments *given) {
     DEVICE_OPTION, JSON_OPTION
 #define ITERATION_OPTIONS                                                                                              \
     {"max-iterations", 0, "N", "give up after these"},                                                                 \
-    {"output", 'o', "FILE", "write the result to .npy or .mtx instead of printing it"},                                \
+    OUTPUT_OPTION,                                                                                                     \
     FACTOR_OPTIONS("precondition by incomplete factors with X times the entries of A")
 #define SOLVER_OPTIONS                                                                                                 \
     {"t", 't', "T", "solve with A + T I"},                                                                             \

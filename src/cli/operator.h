@@ -1,4 +1,4 @@
-// What the commands on operators share: their files, and their lists of numbers.
+// What the commands on operators share: their files, and the operators made of them.
 #pragma once
 
 #include "cli/run.h"
@@ -18,12 +18,7 @@ typedef struct {
 operator_files read_operator_files(const char *const paths[MAX_TERMS]);
 void unify_types(operator_files *files);
 void free_operator_files(operator_files *files);
-// These end the program on failure. `b` may be NULL.
-void require_success(const pumice_context *ctx, pumice_status status);
+// Ends the program on failure. `b` may be NULL.
 pumice_operator *open_operator(shell_run *run, pumice_context *ctx, const pumice_term *a, const pumice_term *b);
 // A guess for --device auto: the time of this many products with one vector.
 double product_seconds(const operator_files *files, double products);
-
-double option_number(const arguments *given, const char *name, double otherwise);
-// A list "a,b,c", or COUNT evenly spaced numbers "FIRST:LAST:COUNT". The caller frees view.data.
-array option_numbers(const arguments *given, const char *name, const char *otherwise);

@@ -3,6 +3,7 @@
 #include <err.h>
 #include <errno.h>
 #include <getopt.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@
 // getopt_long reports option k as this plus k, beyond every letter.
 #define FIRST_LONG_OPTION 256
 #define HELP_COLUMN 34
+#define MOST_NUMBERS 1e7
 
 static void print_help(const command *chosen) {
     printf("Usage: pumice %s%s%s [OPTIONS]\n%s.\n\n", chosen->name, *chosen->operands ? " " : "", chosen->operands,
@@ -84,4 +86,47 @@ int64_t option_count(const arguments *given, const char *name, int64_t otherwise
     if (end == text || *end || count < 0)
         errx(EXIT_BAD_INPUT, "--%s takes a whole number from 0 up, not \"%s\"", name, text);
     return count;
+}
+
+// The number at *text, which moves past it and past a following `separator`.
+static double take_number(const char *name, const char **text, char separator) {
+    char *end;
+    double value = strtod(*text, &end);
+    if (end == *text || isnan(value) || (*end && (*end != separator || !end[1])))
+        errx(EXIT_BAD_INPUT, "--%s needs a number at \"%s\"", name, *text);
+    *text = end + (*end != '\0');
+    return value;
+}
+
+double option_number(const arguments *given, const char *name, double otherwise) {
+    const char *text = option_text(given, name);
+    return text ? take_number(name, &text, '\0') : otherwise;
+}
+
+bool option_pair(const arguments *given, const char *name, double *low, double *high) {
+    const char *text = option_text(given, name);
+    if (!text)
+        return false;
+    char separator = text[strcspn(text, ":,")];
+    if (!separator)
+        errx(EXIT_BAD_INPUT, "--%s takes two numbers as LOW:HIGH, not \"%s\"", name, text);
+    *low = take_number(name, &text, separator);
+    *high = take_number(name, &text, '\0');
+    return true;
+}
+
+array option_numbers(const arguments *given, const char *name, const char *otherwise) {
+    const char *text = option_text(given, name) ? option_text(given, name) : otherwise;
+    bool is_range = strchr(text, ':');
+    double first = is_range ? take_number(name, &text, ':') : 0, last = is_range ? take_number(name, &text, ':') : 0;
+    double count = is_range ? take_number(name, &text, '\0') : 1;
+    for (const char *c = text; *c; c++)
+        count += *c == ',';
+    if (count < 1 || count > MOST_NUMBERS || count != floor(count))
+        errx(EXIT_BAD_INPUT, "--%s needs a whole count from 1 to %g", name, MOST_NUMBERS);
+    array numbers = vectors_like(&(array){.view.batch = 1}, PUMICE_FLOAT64, (int64_t)count);
+    for (int k = 0; k < count; k++)
+        ((double *)numbers.view.data)[k] =
+            is_range ? first + (last - first) * k / fmax(count - 1, 1) : take_number(name, &text, ',');
+    return numbers;
 }

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "io/array.h"
+
 #define MAX_OPTIONS 32
 
 typedef struct {
@@ -47,3 +49,8 @@ const char *option_text(const arguments *given, const char *name);
 // The place of the argument among the option's choices.
 int option_choice(const arguments *given, const char *name, int otherwise);
 int64_t option_count(const arguments *given, const char *name, int64_t otherwise);
+double option_number(const arguments *given, const char *name, double otherwise);
+// "LOW:HIGH" or "LOW,HIGH". False if the option was not given.
+bool option_pair(const arguments *given, const char *name, double *low, double *high);
+// A list "a,b,c", or COUNT evenly spaced numbers "FIRST:LAST:COUNT". The caller frees view.data.
+array option_numbers(const arguments *given, const char *name, const char *otherwise);

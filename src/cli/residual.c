@@ -3,6 +3,7 @@
 #include <err.h>
 #include <math.h>
 
+#include "cli/operands.h"
 #include "core/compiler.h"
 
 // Members are checked in groups of about this many entries, to bound the memory.
@@ -16,10 +17,6 @@ static pumice_matrix wide_zeros(int64_t rows, int64_t columns, int64_t batch) {
 }
 
 static double complex *entries_of(pumice_matrix wide, int64_t member) { return pumice_members(wide, member, 1).data; }
-
-static double complex times_power_of_two(double complex x, int exponent) {
-    return ldexp(creal(x), exponent) + I * ldexp(cimag(x), exponent);
-}
 
 // Each member times 2^-exponents[member], if there are any.
 static pumice_matrix widen(pumice_matrix a, const int *exponents) {
@@ -35,12 +32,9 @@ static pumice_matrix widen(pumice_matrix a, const int *exponents) {
 
 static int largest_exponent(pumice_matrix a, int64_t member) {
     double largest = 0;
-    for (int64_t i = 0; i < a.rows; i++) {
-        for (int64_t j = 0; j < a.columns; j++) {
-            double complex x = get_entry(a, member, i, j);
-            largest = fmax(largest, fmax(fabs(creal(x)), fabs(cimag(x))));
-        }
-    }
+    for (int64_t i = 0; i < a.rows; i++)
+        for (int64_t j = 0; j < a.columns; j++)
+            largest = fmax(largest, larger_part(get_entry(a, member, i, j)));
     return largest > 0 && isfinite(largest) ? ilogb(largest) : 0;
 }
 

@@ -16,17 +16,6 @@
 #define SECONDS_BEFORE_BAR 0.5
 #define BAR_WIDTH 40
 
-array read_square_input(const arguments *given, int which) {
-    const char *path = given->files[which];
-    array a = read_array(path);
-    if (a.is_vector)
-        errx(EXIT_BAD_INPUT, "%s: the array has one dimension, but a matrix needs two", path);
-    if (a.view.rows != a.view.columns)
-        errx(EXIT_BAD_INPUT, "%s: the matrix must be square, but is %" PRId64 " x %" PRId64, path, a.view.rows,
-             a.view.columns);
-    return a;
-}
-
 const char *output_path(const arguments *given, const char *option, const array *like) {
     const char *path = option_text(given, option);
     if (path)
@@ -62,6 +51,13 @@ static pumice_device parse_device(const char *name) {
     return PUMICE_CUDA((int)strtol(name + 5, NULL, 10));
 }
 
+device_name name_of_device(pumice_device device) {
+    device_name name = {"cpu"};
+    if (device != PUMICE_CPU)
+        snprintf(name.text, sizeof name.text, "cuda:%d", device - PUMICE_CUDA(0));
+    return name;
+}
+
 static bool open_device(shell_run *run, pumice_device device) {
     pumice_context_destroy(run->ctx);
     run->device = device;
@@ -82,6 +78,11 @@ void begin_run(shell_run *run, const arguments *given, const array *a, double co
     run->started = now();
 }
 
+void require_success(const pumice_context *ctx, pumice_status status) {
+    if (status != PUMICE_OK)
+        errx(status > 0 ? EXIT_NUMERICAL_FAILURE : EXIT_BAD_INPUT, "%s", pumice_context_error(ctx));
+}
+
 void end_call(shell_run *run, pumice_status status) {
     if (status == PUMICE_OK)
         status = pumice_context_wait(run->ctx);
@@ -89,8 +90,7 @@ void end_call(shell_run *run, pumice_status status) {
     pumice_context_set_progress(run->ctx, NULL, NULL);
     if (run->has_drawn_bar)
         fputs("\r\033[K", stderr);
-    if (status != PUMICE_OK)
-        errx(status > 0 ? EXIT_NUMERICAL_FAILURE : EXIT_BAD_INPUT, "%s", pumice_context_error(run->ctx));
+    require_success(run->ctx, status);
     int64_t batch = run->a->view.batch, first = 0;
     for (int64_t member = batch - 1; member >= 0; member--)
         if (run->statuses[member] != PUMICE_OK)
@@ -213,15 +213,13 @@ static void print_summary(const shell_run *run, const char *device) {
 }
 
 int finish_run(shell_run *run, const result_column *columns, int column_count, int64_t rows) {
-    char device[32] = "cpu";
-    if (run->device != PUMICE_CPU)
-        snprintf(device, sizeof device, "cuda:%d", run->device - PUMICE_CUDA(0));
+    device_name device = name_of_device(run->device);
     if (option_text(run->given, "json"))
-        print_json(run, device, columns, column_count, rows);
+        print_json(run, device.text, columns, column_count, rows);
     else
         print_table(columns, column_count, rows);
     fflush(stdout);
-    print_summary(run, device);
+    print_summary(run, device.text);
     pumice_context_destroy(run->ctx);
     free(run->statuses);
     return run->failures > 0 ? EXIT_NUMERICAL_FAILURE : EXIT_SUCCESS;

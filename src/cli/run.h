@@ -6,7 +6,6 @@
 
 #define EXIT_NUMERICAL_FAILURE 1
 #define MAX_FIGURES 8
-#define MAX_COLUMNS 2
 
 typedef struct {
     const arguments *given;
@@ -24,8 +23,12 @@ typedef struct {
     } figures[MAX_FIGURES];
 } shell_run;
 
-// Reads input `which`, and refuses it unless its members are square.
-array read_square_input(const arguments *given, int which);
+typedef struct {
+    char text[32];
+} device_name;
+
+device_name name_of_device(pumice_device device);
+
 // The path that an option names, checked as an output for members like those of `like`; or NULL.
 const char *output_path(const arguments *given, const char *option, const array *like);
 
@@ -33,6 +36,8 @@ const char *output_path(const arguments *given, const char *option, const array 
 double dense_product_seconds(pumice_matrix a, int64_t columns);
 // Opens the device and starts the clock. `core_seconds` is a guess at the time on one CPU core, for --device auto.
 void begin_run(shell_run *run, const arguments *given, const array *a, double core_seconds);
+// Ends the program with the context's message, unless the status is success.
+void require_success(const pumice_context *ctx, pumice_status status);
 // Stops the clock. Ends the program if the call failed, or if every member did.
 void end_call(shell_run *run, pumice_status status);
 // A number for the summary line and the JSON.

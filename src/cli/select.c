@@ -26,26 +26,20 @@ static int run_select(const arguments *given) {
         status = pumice_select(run.ctx, rows, option_count(given, "rank", 0), found, &options);
     }
     end_call(&run, status);
-    if (path)
-        write_array(path, &result);
-    int exit_status = finish_run(&run, &(result_column){"values", &result}, !path, result.view.rows);
-    free(result.view.data);
-    free(all.data);
-    return exit_status;
+    return finish_with_array(&run, "values", &result, path);
 }
 
-const command select_command = {
-    "select",
-    "X",
-    "The K-th smallest entry of a vector, or of each row of a matrix",
-    1,
-    1,
-    run_select,
-    {
-        {"rank", 'k', "K", "from 0"},
-        {"magnitude", 0, NULL, "of the entries' absolute values"},
-        {"approximate", 0, NULL, "only sample a long row"},
-        {"output", 'o', "FILE", "write the values to .npy or .mtx instead of printing them"},
-        DEVICE_OPTION,
-        JSON_OPTION,
-    }};
+const command select_command = {"select",
+                                "X",
+                                "The K-th smallest entry of a vector, or of each row of a matrix",
+                                1,
+                                1,
+                                run_select,
+                                {
+                                    {"rank", 'k', "K", "the place in ascending order, from 0"},
+                                    {"magnitude", 0, NULL, "of the entries' absolute values"},
+                                    {"approximate", 0, NULL, "only sample a long row"},
+                                    OUTPUT_OPTION,
+                                    DEVICE_OPTION,
+                                    JSON_OPTION,
+                                }};

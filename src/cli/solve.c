@@ -1,6 +1,4 @@
 // The commands with two operands: pumice solve and pumice matmul.
-#include <err.h>
-#include <inttypes.h>
 #include <math.h>
 
 #include "cli/operands.h"
@@ -10,27 +8,6 @@
 
 // In the order of pumice_precision.
 static const char *const precision_names[] = {"auto", "full", "fp32", "tf32", "bf16", "fp16"};
-
-// Brings both to one type and one batch: a single matrix serves every member of the other.
-static array read_second(const arguments *given, array *a, int64_t rows) {
-    array b = read_array(given->files[1]);
-    if (b.view.rows != rows)
-        errx(EXIT_BAD_INPUT, "%s: it must have %" PRId64 " rows to go with %s, not %" PRId64, given->files[1], rows,
-             given->files[0], b.view.rows);
-    match_types(a, &b);
-    array *single = a->batch_dimensions == 0 ? a : b.batch_dimensions == 0 ? &b : NULL, *other = single == a ? &b : a;
-    if (!single && a->view.batch != b.view.batch)
-        errx(EXIT_BAD_INPUT, "%s: it must hold one matrix, or as many as %s", given->files[1], given->files[0]);
-    if (single) {
-        array spread = *other;
-        spread.is_vector = single->is_vector;
-        spread.view = single->view;
-        spread.view.batch = other->view.batch;
-        spread.view.batch_stride = 0;
-        *single = spread;
-    }
-    return b;
-}
 
 static array result_like(const array *b, int64_t rows) {
     array x = matrices_like(b, b->view.type, rows, b->view.columns);
@@ -59,7 +36,9 @@ static int run_solve(const arguments *given) {
     array a = read_square_input(given, 0);
     if (options.positive_definite)
         require_hermitian(given->files[0], a.view, "without --assume pos any matrix will do");
-    array b = read_second(given, &a, a.view.rows), x = result_like(&b, a.view.rows);
+    array b = read_array(given->files[1]);
+    match_operands(given, &a, &b, a.view.rows);
+    array x = result_like(&b, a.view.rows);
     const char *path = output_path(given, "output", &x);
     if (!option_text(given, "no-check"))
         options.report = vectors_like(&a, PUMICE_FLOAT64, PUMICE_REPORT_ROWS).view;
@@ -75,7 +54,9 @@ static int run_solve(const arguments *given) {
 }
 
 static int run_matmul(const arguments *given) {
-    array a = read_array(given->files[0]), b = read_second(given, &a, a.view.columns), c = result_like(&b, a.view.rows);
+    array a = read_array(given->files[0]), b = read_array(given->files[1]);
+    match_operands(given, &a, &b, a.view.columns);
+    array c = result_like(&b, a.view.rows);
     const char *path = output_path(given, "output", &c);
     shell_run run;
     begin_run(&run, given, &a, dense_product_seconds(a.view, b.view.columns));

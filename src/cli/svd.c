@@ -1,6 +1,4 @@
 // pumice svd, pumice pinv and pumice lstsq.
-#include <err.h>
-#include <inttypes.h>
 #include <math.h>
 
 #include "cli/operands.h"
@@ -10,13 +8,6 @@
 
 #define CUTOFF_OPTION                                                                                                  \
     { "rcond", 0, "R", "singular values up to R times the largest count as zero; by default max(m, n) eps" }
-
-static array read_matrices(const arguments *given) {
-    array a = read_array(given->files[0]);
-    if (a.is_vector)
-        errx(EXIT_BAD_INPUT, "%s: the array has one dimension, but a matrix needs two", given->files[0]);
-    return a;
-}
 
 static void begin_svd(shell_run *run, const arguments *given, const array *a) {
     double entries = (double)(a->view.batch * a->view.rows * a->view.columns),
@@ -33,7 +24,7 @@ static void check_triplets(shell_run *run, pumice_matrix u, pumice_matrix s, pum
 }
 
 static int run_svd(const arguments *given) {
-    array a = read_matrices(given);
+    array a = read_matrices(given, 0);
     const char *values_path = output_path(given, "output", &a), *plot = plot_path(given);
     const char *left_path = output_path(given, "left", &a), *right_path = output_path(given, "vectors", &a);
     bool checks = !option_text(given, "no-check"), is_full = option_text(given, "full");
@@ -62,24 +53,13 @@ static int run_svd(const arguments *given) {
     return status;
 }
 
-static pumice_lstsq_options read_cutoff(const arguments *given) {
-    const char *text = option_text(given, "rcond");
-    char *end;
-    pumice_lstsq_options options = {text != NULL, text ? strtod(text, &end) : 0};
-    if (text && (end == text || *end))
-        errx(EXIT_BAD_INPUT, "--rcond takes a number, not \"%s\"", text);
-    return options;
-}
-
 // Without a second file, this is pinv.
 static int run_lstsq(const arguments *given) {
-    pumice_lstsq_options options = read_cutoff(given);
-    array a = read_matrices(given), b = {0};
+    pumice_lstsq_options options = {option_text(given, "rcond") != NULL, option_number(given, "rcond", 0)};
+    array a = read_matrices(given, 0), b = {0};
     if (given->file_count > 1) {
         b = read_array(given->files[1]);
-        if (b.view.rows != a.view.rows)
-            errx(EXIT_BAD_INPUT, "%s: B must have A's %" PRId64 " rows", given->files[1], a.view.rows);
-        match_operands(&a, &b);
+        match_operands(given, &a, &b, a.view.rows);
     }
     const char *path = output_path(given, "output", &a);
     array x = matrices_like(&a, a.view.type, a.view.columns, b.view.data ? b.view.columns : a.view.rows);
@@ -117,28 +97,8 @@ const command svd_command = {
         JSON_OPTION,
     }};
 
-const command pinv_command = {"pinv",
-                              "A",
-                              "The pseudo-inverse",
-                              1,
-                              1,
-                              run_lstsq,
-                              {
-                                  {"output", 'o', "FILE", "write it to .npy or .mtx instead of printing it"},
-                                  CUTOFF_OPTION,
-                                  DEVICE_OPTION,
-                                  JSON_OPTION,
-                              }};
+#define LSTSQ_OPTIONS OUTPUT_OPTION, CUTOFF_OPTION, DEVICE_OPTION, JSON_OPTION
 
-const command lstsq_command = {"lstsq",
-                               "A B",
-                               "The shortest X that minimises ||A X - B||",
-                               2,
-                               2,
-                               run_lstsq,
-                               {
-                                   {"output", 'o', "FILE", "write X to .npy or .mtx instead of printing it"},
-                                   CUTOFF_OPTION,
-                                   DEVICE_OPTION,
-                                   JSON_OPTION,
-                               }};
+const command pinv_command = {"pinv", "A", "The pseudo-inverse", 1, 1, run_lstsq, {LSTSQ_OPTIONS}};
+const command lstsq_command = {"lstsq",   "A B",          "The shortest X that minimises ||A X - B||", 2, 2,
+                               run_lstsq, {LSTSQ_OPTIONS}};

@@ -30,6 +30,8 @@ static pumice_sum read_sum(const arguments *given) {
     while (strcmp(sums[sum.kind].command, given->command->name) != 0)
         sum.kind++;
     sum.p = option_number(given, "power", sum.kind == PUMICE_SCHATTEN ? 2 : 1);
+    if (sum.kind == PUMICE_EIGENCOUNT && option_pair(given, "interval", &sum.c[0], &sum.c[1]))
+        return sum;
     if (sums[sum.kind].option) {
         array c = option_numbers(given, sums[sum.kind].option, sums[sum.kind].otherwise);
         if (c.view.rows != sums[sum.kind].count)
@@ -61,8 +63,8 @@ static int open_replicas(shell_run *run, const pumice_term *terms, pumice_replic
         if (PUMICE_CUDA(gpu) == run->device)
             continue;
         pumice_replica *r = &replicas[count++];
-        if (pumice_context_create(&r->ctx, PUMICE_CUDA(gpu)) != PUMICE_OK)
-            errx(EXIT_BAD_INPUT, "%s", pumice_context_error(r->ctx));
+        pumice_status status = pumice_context_create(&r->ctx, PUMICE_CUDA(gpu));
+        require_success(r->ctx, status);
         r->op = open_operator(run, r->ctx, &terms[0], &terms[1]);
     }
     return count;
@@ -175,8 +177,8 @@ static int run_sum(const arguments *given) {
         {"seed", 0, "N", "of the probes"},                                                                             \
         {"samples", 0, "N", "fix the number of probes"},                                                               \
         {"depth", 0, "N", "fix the number of steps"},                                                                  \
-        {"max-samples", 0, "N", "16384"},                                                                              \
-        {"max-depth", 0, "N", "4096"},                                                                                 \
+        {"max-samples", 0, "N", "the most probes; 16384"},                                                                              \
+        {"max-depth", 0, "N", "the most steps; 4096"},                                                                                 \
         {"no-deflation", 0, NULL, "never take eigenvectors out of the sampling"},                                      \
         {"reorthogonalize", 0, NULL, "keep the Lanczos vectors orthogonal, at the cost of storing them"},              \
         {"errors", 0, NULL, "print each value's error beside it"},                                                     \
@@ -195,11 +197,11 @@ const command traceinv_command =
                 {"weight-d", 0, "FILE", "take tr(C M^-1 D M^-1)"});
 const command schatten_command =
     SUM_COMMAND("schatten", "(tr M^P / n)^(1/P), by default for P = 2", INTERPOLATION_OPTIONS);
-const command trexp_command = SUM_COMMAND("trexp", "tr exp(c M)", {"coeff", 0, "C", "1"});
+const command trexp_command = SUM_COMMAND("trexp", "tr exp(c M)", {"coeff", 0, "C", "the factor c; 1"});
 const command trlinfrac_command =
-    SUM_COMMAND("trlinfrac", "tr (a M + b) / (c M + d)", {"coeff", 0, "A,B,C,D", "1,0,1,1"});
-const command eigencount_command =
-    SUM_COMMAND("eigencount", "The number of eigenvalues of M in an interval", {"interval", 0, "LOW,HIGH", "0,1"});
+    SUM_COMMAND("trlinfrac", "tr (a M + b) / (c M + d)", {"coeff", 0, "A,B,C,D", "the coefficients; 1,0,1,1"});
+const command eigencount_command = SUM_COMMAND("eigencount", "The number of eigenvalues of M in an interval",
+                                               {"interval", 0, "LOW:HIGH", "with both ends included; 0:1"});
 const command density_command =
     SUM_COMMAND("density", "The spectrum of M, smoothed by a Gaussian", {"points", 0, "LIST", "where to evaluate it"},
                 {"sigma", 0, "X", "the Gaussian's deviation; 1"});

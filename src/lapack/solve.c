@@ -1,9 +1,9 @@
-// gesv. pumice factors a scaled matrix, P R A C = L U. With D = P R P^T, the factors of A itself are D⁻¹ L D and
-// D⁻¹ U C⁻¹. R and C hold powers of two, so nothing is rounded.
+// gesv, which also gives the factors of the unscaled matrix.
 #include <float.h>
 #include <math.h>
 #include <string.h>
 
+#include "core/lu_scaling.h"
 #include "lapack/problems.h"
 
 // The scaled matrix has entries near 1, so U has grown too much if it exceeds this times n.
@@ -35,7 +35,7 @@ static bool remove_scaling(pumice_matrix factors, const int32_t *d, const int32_
         void *column = entry(factors, 0, j);
         for (int64_t k = 0; k < n << shift; k++) {
             int64_t i = k >> shift;
-            double x = number(column, single, k), y = scaled(x, (i > j ? d[j] : -c[j]) - d[i]);
+            double x = number(column, single, k), y = scaled(x, unscaling_exponent(i > j, d[i], d[j], c[j]));
             is_sound &= (fabs(x) <= most_growth) & (fabs(y) <= largest);
             set_number(column, single, k, y);
         }
