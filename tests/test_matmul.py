@@ -115,6 +115,11 @@ def test_float64_is_rounded_once(device):
     assert pumice.convert(1 + 2.0**-11 + 2.0**-40, "fp16", device=device) == 1 + 2.0**-10
 
 
+@pytest.mark.parametrize("name", [float, "double", "fp64", "float64", np.float64, np.dtype("float64")])
+def test_a_type_may_be_named_in_any_way(name):
+    assert pumice.convert(np.float32([1]), name).dtype == np.float64
+
+
 def test_convert_takes_any_strides(device, dtype):
     a = gaussian(dtype, 2, 40, 35)
     for form in stride_forms(a).values():

@@ -105,3 +105,7 @@ def test_logdet():
     found = gradients_of(lambda a, t: pumice.logdet(a, t=t).value, [a, np.array(0.5)])
     inverse = np.linalg.inv(a + 0.5 * np.eye(3))
     assert_close(found, [inverse, inverse.trace()])
+
+
+def test_convert_takes_paddles_types():
+    assert pumice.convert(paddle.ones([2, 2]), paddle.float64).dtype == paddle.float64

@@ -4,13 +4,10 @@ from typing import Any
 
 from ._frameworks import REAL_TYPES, TYPES, Source, source_of
 from ._matmul import matmul
+from ._names import type_of
 from ._solve import Form, solve
 
 EPSILONS = {"float32": 2.0**-23, "float64": 2.0**-52}
-
-
-def type_of(array: Any) -> str:
-    return str(array.dtype).rpartition(".")[2].lower()
 
 
 class Algebra:

@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple, overload
 
 from ._call import OnError, call, pair_of, square_shape
 from ._frameworks import COMPLEX_TYPES, REAL_TYPES, source_of
+from ._names import choice
 
 Balance = Literal["auto", "permute", "none"]
 Sort = Literal["real", "modulus"] | None
@@ -84,10 +85,7 @@ def decompose_general(
 
     The cluster width is for the derivative, as in the C API.
     """
-    if balance not in _BALANCES:
-        raise ValueError(f'balance must be "auto", "permute" or "none", not {balance!r}')
-    if sort not in _SORTS:
-        raise ValueError(f'sort must be "real", "modulus" or None, not {sort!r}')
+    options = choice("balance", balance, _BALANCES), choice("sort", sort, _SORTS), cluster_width
     source, b = (source_of(a), None) if b is None else pair_of(a, b)
     shape, result_type = square_shape(source), COMPLEX_TYPES[source.type_name]
     outputs = (
@@ -97,7 +95,6 @@ def decompose_general(
         (shape[:-1], REAL_TYPES[result_type]) if "c" in wanted else None,
     )
     device, on_error, return_status = handling
-    options = _BALANCES.index(balance), _SORTS.index(sort), cluster_width
     return call("eig", options, source, outputs, device, on_error, return_status, (b,))
 
 

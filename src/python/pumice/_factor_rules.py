@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ._algebra import Algebra, type_of
+from ._algebra import Algebra
 from ._factor import inv, tri_inv
 from ._frameworks import source_of
 from ._matmul import matmul
+from ._names import type_of
 from ._request import Request
 from ._rules import Step, Submit
 

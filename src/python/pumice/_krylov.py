@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 from . import _native
 from ._eigh import EighResult
 from ._frameworks import Source, source_of
-from ._operator import ConvergenceWarning, Operator, as_operator, checked, choice, companion
+from ._names import choice
+from ._operator import ConvergenceWarning, Operator, as_operator, checked, companion
 from ._request import LinAlgError, Status
 from ._terms import CALLBACK, DENSE, Term, cast
 

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from ._algebra import Algebra, type_of
+from ._algebra import Algebra
 from ._frameworks import REAL_TYPES, Source, is_differentiated, source_of
 from ._krylov import cg
+from ._names import type_of
 from ._operator import Operator, as_operator
 from ._rules import Composite, Rule, Step
 from ._solve import solve
@@ -52,8 +53,8 @@ class _Problem:
         import numpy
 
         self.how = {name: options.pop(name) for name in OPERATOR_OPTIONS if name in options}
-        if isinstance(op, Operator) and op.varying:
-            *matrices, self.how = op.varying
+        if isinstance(op, Operator) and op._varying:
+            *matrices, self.how = op._varying
         else:
             matrices = [op, None]
         self.terms, self.options, self.power = [*map(_Term, matrices)], options, options.pop("p", 1)

@@ -5,24 +5,16 @@ from typing import Any
 
 from ._call import call, pair_of
 from ._frameworks import FLOATING_TYPES, NARROW_TYPES, Source, TorchSource, kind_of, refuse_derivatives, source_of
+from ._names import SHORT_TYPE_NAMES, type_name_of
 
 _CONVERTIBLE = FLOATING_TYPES + NARROW_TYPES
 _MULTIPLIABLE = (*FLOATING_TYPES, "float16", "bfloat16")
-_SHORT_NAMES = {
-    "fp64": "float64",
-    "fp32": "float32",
-    "fp16": "float16",
-    "bf16": "bfloat16",
-    "fp8_e4m3": "float8_e4m3fn",
-    "fp8_e5m2": "float8_e5m2",
-}
 
 
-def _type_name(dtype: Any) -> str:
-    name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
-    name = _SHORT_NAMES.get(name, name)
+def _result_type(dtype: Any) -> str:
+    name = type_name_of(dtype)
     if name not in _CONVERTIBLE:
-        raise TypeError(f"the type must be one of {', '.join(_CONVERTIBLE + tuple(_SHORT_NAMES))}, not {dtype!r}")
+        raise TypeError(f"the type must be one of {', '.join(_CONVERTIBLE + tuple(SHORT_TYPE_NAMES))}, not {dtype!r}")
     return name
 
 
@@ -36,7 +28,7 @@ def convert(x: Any, dtype: Any, *, device: object = None) -> Any:
     shape = tuple(source.array.shape)
     if len(shape) < 2:
         source.array = source.array.reshape(1, *(shape or (1,)))
-    output = (tuple(source.array.shape), _type_name(dtype))
+    output = (tuple(source.array.shape), _result_type(dtype))
     return call("convert", (), source, (output,), device, "raise", False)[0].reshape(shape)
 
 
@@ -98,12 +90,12 @@ def matmul(
     if out is None:
         if beta:
             raise ValueError("beta needs an out to multiply")
-        output = (full, source.type_name if out_dtype is None else _type_name(out_dtype))
+        output = (full, source.type_name if out_dtype is None else _result_type(out_dtype))
         result = call("matmul", options, source, (output,), device, "raise", False, (right,))[0]
         return result if full == shape else result.reshape(shape)
     target = _destination(out, source, shape)
-    if out_dtype is not None and _type_name(out_dtype) != target.type_name:
-        raise TypeError(f"out is {target.type_name}, but out_dtype is {_type_name(out_dtype)}")
+    if out_dtype is not None and _result_type(out_dtype) != target.type_name:
+        raise TypeError(f"out is {target.type_name}, but out_dtype is {_result_type(out_dtype)}")
     if isinstance(source, TorchSource):
         if not source.are_plain((source.array, right, out)):  # PyTorch must see the write
             product = matmul(

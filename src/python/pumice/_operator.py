@@ -1,15 +1,16 @@
 """Operators A + tB."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, TypeVar
 
 from . import _native
 from ._frameworks import is_differentiated, refuse_derivatives, source_of
+from ._names import choice, type_name_of
 from ._request import LinAlgError, Status
 from ._runtime import CPU, context, cuda, parse_device
 from ._scale import publish, spread_over
-from ._terms import CALLBACK, Term, cast, device_name, type_name_of
+from ._terms import CALLBACK, Term, cast, device_name
 
 Storage = Literal["fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2"]
 _STORAGE = (None, "fp64", "fp32", "bf16", "fp16", "fp8_e4m3", "fp8_e5m2")  # in the order of the C API
@@ -31,12 +32,6 @@ def checked(routine: Callable[..., _R], *arguments: Any) -> _R:
         error = LinAlgError(failure.args[1])
         error.index, error.status = (), Status(failure.args[0])
         raise error from None
-
-
-def choice(name: str, value: object, choices: Sequence[object]) -> int:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return choices.index(value)
 
 
 def _devices(device: object, at_hand: int) -> list[int]:
@@ -66,7 +61,7 @@ class Operator:
     b_multiple: float | complex | None  # c if B = cI
     storage_error: float  # about the 2-norm of what storage changed in A
     nbytes: int
-    varying: tuple[Any, ...] = ()  # A, B and the options, if a derivative passes through either
+    _varying: tuple[Any, ...] = ()  # A, B and the options, if a derivative passes through either
 
     def __init__(
         self,
@@ -87,7 +82,7 @@ class Operator:
 
         options = {"storage": storage, "shape": shape, "dtype": dtype, "adjoint": adjoint, "like": like}
         if is_differentiated(A) or is_differentiated(B):
-            self.varying = A, B, options | {"device": device, "client": client}
+            self._varying = A, B, options | {"device": device, "client": client}
             return
         asked = _devices(device, CPU)[0]
         terms = [Term(A, shape, dtype, adjoint, asked, like)]
@@ -126,7 +121,7 @@ class Operator:
             self._on_workers = publish(client, partial(Operator, A, B, device=self.device, **options))
 
     def __getattr__(self, name: str) -> Any:
-        if self.varying and not name.startswith("__"):
+        if self._varying and not name.startswith("__"):
             raise NotImplementedError("only logdet can differentiate or trace an operator: give it plain arrays")
         raise AttributeError(name)
 

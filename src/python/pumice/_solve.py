@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from ._call import OnError, call, pair_of, square_shape
 from ._frameworks import REAL_TYPES, Source, TorchSource, source_of
 from ._matmul import convert
+from ._names import choice
 
 Precision = Literal["auto", "full", "fp32", "tf32", "bf16", "fp16"]
 Structure = Literal["gen", "pos"]
@@ -61,10 +62,7 @@ class LUStatusResult(NamedTuple):
 
 
 def _place(name: str, value: Any, choices: tuple[str, ...]) -> int:
-    choice = _SYNONYMS.get(value, value)
-    if choice not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return choices.index(choice)
+    return choice(name, _SYNONYMS.get(value, value), choices)
 
 
 def _options(precision: Precision, assume_a: Structure, lower: bool, trans: Form = "N") -> tuple[int, ...]:

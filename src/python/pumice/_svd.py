@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 from ._call import OnError, call, pair_of
 from ._factor import single_result
 from ._frameworks import REAL_TYPES, Source, source_of
+from ._names import choice
 
 
 class SVDResult(NamedTuple):
@@ -71,8 +72,7 @@ def svd(
             wait for the GPU.
         return_status: Append an int32 array with each matrix's `Status`.
     """
-    if compute not in ("both", "u", "vh"):
-        raise ValueError(f'compute must be "both", "u" or "vh", not {compute!r}')
+    choice("compute", compute, ("both", "u", "vh"))
     results = _decompose(a, full_matrices, (compute != "vh", compute != "u"), device, on_error, return_status)
     if compute != "both":
         results.insert(0 if compute == "vh" else 2, None)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ._algebra import Algebra, type_of
+from ._algebra import Algebra
+from ._names import type_of
 from ._request import Request
 from ._rules import Step, Submit, with_outputs
 from ._svd import pinv, svd

@@ -6,6 +6,7 @@ from typing import Any
 
 from . import _native
 from ._frameworks import TYPES, Source, TorchSource, kind_of, source_of
+from ._names import type_name_of
 from ._runtime import CPU, context
 
 DENSE, CSR, CSC, CALLBACK = range(1, 5)
@@ -13,12 +14,6 @@ DENSE, CSR, CSC, CALLBACK = range(1, 5)
 
 def cast(source: Source, type_name: str) -> Any:
     return source.array if source.type_name == type_name else source.expanded(type_name, tuple(source.array.shape))
-
-
-def type_name_of(dtype: Any) -> str:
-    import numpy
-
-    return str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else numpy.dtype(dtype).name
 
 
 def is_torch_sparse(matrix: Any) -> bool:
@@ -101,7 +96,7 @@ class Term:
         self._set_shape(shape)
         if like is not None and not hasattr(function, "matmat"):
             model = source_of(like)
-            (like,) = model.finish([model.empty((0,), type_name_of(dtype))])
+            (like,) = model.finish([model.empty((0,), numpy.dtype(type_name_of(dtype)).name)])
         elif type(dtype).__module__ == "torch":
             like = sys.modules["torch"].empty(0, dtype=dtype, device=device_name(device))
         elif type(function).__module__.startswith("cupy"):

@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from . import _native
 from ._frameworks import is_differentiated
-from ._operator import ConvergenceWarning, Operator, Storage, as_operator, checked, choice, companion
+from ._names import choice
+from ._operator import ConvergenceWarning, Operator, Storage, as_operator, checked, companion
 from ._scale import delegate_to
 
 # In the order of the C API.
@@ -147,7 +148,7 @@ def _estimate(
 
 def logdet(op: Any, **options: Unpack[Options]) -> Estimate:
     """log det Mᵖ, for positive definite M. PyTorch, JAX and Paddle can differentiate its value in t, A and B."""
-    if getattr(op, "varying", None) or is_differentiated(op) or is_differentiated(options.get("t")):
+    if getattr(op, "_varying", None) or is_differentiated(op) or is_differentiated(options.get("t")):
         from ._logdet_rules import varying_logdet
 
         return varying_logdet(op, dict(options))
