@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 import pumice
+from families import adjoint
+from systems import gaussian
 
 STEP = 1e-6
 
@@ -18,10 +20,6 @@ def with_projectors(u, s, vh):
     """The further vectors of a full basis are a cluster, so only their projector has a derivative."""
     k = s.shape[-1]
     return u[..., :k], s, vh[..., :k, :], *(x @ adjoint(x) for x in (u[..., k:], adjoint(vh)[..., k:]) if x.shape[-1])
-
-
-def adjoint(x):
-    return x.conj().swapaxes(-1, -2)
 
 
 CASES = {
@@ -61,15 +59,10 @@ CASES = {
 }
 
 
-def gaussian(random, shape, dtype):
-    x = random.standard_normal((*shape, 2)) @ [1, 1j]
-    return (x if np.dtype(dtype).kind == "c" else x.real).astype(dtype)
-
-
 def inputs_of(case, dtype, batch=(2,)):
     random, arrays = np.random.default_rng(5), []
     for kind, rows, columns in case.inputs.split():
-        a = gaussian(random, (*batch, int(rows), int(columns)), dtype)
+        a = gaussian(dtype, *batch, int(rows), int(columns), seed=random)
         arrays.append({"g": a, "h": a + adjoint(a), "p": a @ adjoint(a) / 4}[kind] if rows == columns else a)
         arrays[-1] += np.eye(*a.shape[-2:], dtype=dtype) * (kind == "p")
     return arrays
@@ -78,7 +71,7 @@ def inputs_of(case, dtype, batch=(2,)):
 def directions_like(arrays):
     """They are not Hermitian, so the half that a routine reads matters."""
     random = np.random.default_rng(6)
-    return [gaussian(random, a.shape, a.dtype) for a in arrays]
+    return [gaussian(a.dtype, *a.shape, seed=random) for a in arrays]
 
 
 def results_of(case, *arrays, **options):
@@ -93,7 +86,7 @@ def loss_of(case, beside, **options):
         random, total = np.random.default_rng(7), 0
         for y in results_of(case, *arrays, **options):
             name = str(y.dtype).split(".")[-1].lower()
-            total = total + (abs(y - beside(gaussian(random, tuple(y.shape), name))) ** 2).sum()
+            total = total + (abs(y - beside(gaussian(name, *y.shape, seed=random))) ** 2).sum()
         return total
 
     return loss

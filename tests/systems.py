@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import families
 import pumice
 
 # Tuning that takes small inputs down each path.
@@ -27,8 +28,8 @@ def path(request):
 
 
 def gaussian(dtype, *shape, seed=0):
-    re, im = np.random.default_rng(seed).standard_normal((2, *shape))
-    return (re + 1j * im if np.issubdtype(dtype, np.complexfloating) else re).astype(dtype)
+    """The seed may be a generator, to go on with."""
+    return families.gaussian(np.random.default_rng(seed), shape, dtype).astype(dtype)
 
 
 def definite(dtype, batch, n):

@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 
 import pumice
-from derivative_cases import adjoint, assert_close, difference, gaussian
+from derivative_cases import assert_close, difference
+from families import adjoint
 from pumice._algebra import Algebra
 from pumice._eig_rules import forward, reverse
 from support import is_slow, run_program
+from systems import gaussian
 
 
 def problem(pencil, n, dtype, batch):
     """Matrices with well-separated eigenvalues, their changes, and the routine. Pencil 0 is the general problem."""
     random = np.random.default_rng(n)
-    a, b, *changes = (gaussian(random, (batch, n, n), dtype) for _ in range(4))
+    a, b, *changes = (gaussian(dtype, batch, n, n, seed=random) for _ in range(4))
     a += np.diag(4 * np.arange(n, dtype=a.real.dtype))
     if pencil == 0:
         return [a], changes[:1], lambda a: pumice.eig(a, sort="real")
@@ -31,9 +33,11 @@ def test_forward_is_the_derivative_and_reverse_its_adjoint(device, dtype, pencil
     if is_slow(device) and n > 19:
         n, team_max_n = 18, 16
     matrices, changes, routine = problem(pencil, n, dtype, 9 if n < 8 else 2)
-    (w, v), wide = routine(*matrices), np.result_type(dtype, np.float64)
+    wide = np.result_type(dtype, np.float64)
+    w, v = routine(*(x.astype(wide) for x in matrices))  # in single precision, a near tie could take another anchor
+    w, v = (x.astype(np.result_type(dtype, 1j) if np.iscomplexobj(x) else np.finfo(dtype).dtype) for x in (w, v))
     k, options = Algebra(v, device), (pencil > 0, max(pencil - 1, 0))
-    cotangents = [gaussian(np.random.default_rng(0), x.shape, x.dtype) for x in (w, v)]
+    cotangents = [gaussian(x.dtype, *x.shape) for x in (w, v)]
     with pumice.tuning(derivative_team_max_n=team_max_n):
         found = forward(k, options, v, w, [*changes, None][:2])
         gradients = reverse(k, options, v, w, cotangents, [dtype.__name__, dtype.__name__ if pencil else None])

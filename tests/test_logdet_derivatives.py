@@ -5,14 +5,16 @@ import pytest
 import scipy.sparse
 
 import pumice
-from derivative_cases import adjoint, assert_close, gaussian
+from derivative_cases import assert_close
+from families import adjoint
+from systems import gaussian
 from test_torch import leaves, plain, pytestmark, tensor, torch
 
 __all__ = ["pytestmark"]
 
 
 def definite(n, dtype, seed):
-    a = gaussian(np.random.default_rng(seed), (n, n), dtype)
+    a = gaussian(dtype, n, n, seed=seed)
     return a @ adjoint(a) / n + np.eye(n)
 
 

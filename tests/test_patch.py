@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import pumice
-from derivative_cases import adjoint, gaussian
+from families import adjoint
+from systems import gaussian
 
-SQUARE, TALL, SIDES = (gaussian(np.random.default_rng(0), shape, np.float64) for shape in [(2, 4, 4), (5, 3), (5, 2)])
+SQUARE, TALL, SIDES = (gaussian(np.float64, *shape) for shape in [(2, 4, 4), (5, 3), (5, 2)])
 DEFINITE = SQUARE @ adjoint(SQUARE) + np.triu(np.ones((4, 4))) / 9
 CALLS = [
     ("eig", [SQUARE], {}),

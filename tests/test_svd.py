@@ -12,6 +12,7 @@ import pumice
 from checks import assert_within_bound, loss_of_orthogonality, svd_residual
 from families import adjoint
 from support import is_slow, public_files, read_dense, shell, stride_forms
+from systems import gaussian
 
 LARGE = {"svd_small_max_rows": 0, "svd_cpu_lanes_max_n": 0, "svd_cpu_core_max_n": 0}
 SPREAD = LARGE | {"svd_gpu_spread_min_n": 0, "svd_gpu_spread_rounds": 100}
@@ -35,10 +36,6 @@ def solver(request):
     device, tuning = request.param
     with pumice.tuning(**tuning):
         yield device
-
-
-def gaussian(shape, dtype):
-    return families.gaussian(np.random.default_rng(0), shape, dtype).astype(dtype)
 
 
 def with_values(values, dtype):
@@ -108,7 +105,7 @@ def test_blocks_that_share_a_matrix(dtype, tuning, m, n):
 @pytest.mark.parametrize("shape", [(2, 9, 5), (2, 5, 9)])
 @pytest.mark.parametrize("full", [False, True])
 def test_one_side_or_none(solver, dtype, shape, full):
-    a = gaussian(shape, dtype)
+    a = gaussian(dtype, *shape)
     u, s, no_vh = pumice.svd(a, full, compute="u", device=solver)
     no_u, _, vh = pumice.svd(a, full, compute="vh", device=solver)
     assert no_u is no_vh is None
@@ -121,7 +118,7 @@ def test_one_side_or_none(solver, dtype, shape, full):
     ("shape", "blocks"), [((2, 700, 5), 1), ((1, 1500, 40), 2), ((1, 3, 600), 1), ((1, 1100, 80), 1)]
 )
 def test_tall_matrices_in_slabs(shape, blocks):
-    a = gaussian(shape, np.complex64)
+    a = gaussian(np.complex64, *shape)
     a[..., 1] = a[..., 0]
     with pumice.tuning(gpu_resident_blocks=blocks):
         check_svd(a, *pumice.svd(a, False, device="cuda"))
@@ -132,7 +129,7 @@ def test_tall_matrices_in_slabs(shape, blocks):
 @pytest.mark.gpu
 @pytest.mark.parametrize("compute", ["both", "vh"])
 def test_slabs_by_choice(compute):
-    a = gaussian((1203, 5), np.float32)
+    a = gaussian(np.float32, 1203, 5)
     with pumice.tuning(svd_gpu_slab_rows=30):
         _, s, vh = pumice.svd(a, False, compute=compute, device="cuda")
         check_svd(a, pumice.svd(a, False, compute="u", device="cuda").U, s, vh)
@@ -163,13 +160,13 @@ def test_public_matrices(device, file):
 
 
 def test_ordinary_input_is_as_accurate_as_lapack(solver, dtype):
-    a = gaussian((3, 16, 16), dtype)
+    a = gaussian(dtype, 3, 16, 16)
     reference = map(np.array, zip(*map(scipy.linalg.svd, a), strict=True))
     assert np.all(errors(a, *pumice.svd(a, device=solver)) <= 5 * errors(a, *reference))
 
 
 def test_every_layout(solver):
-    a = gaussian((3, 4, 7), np.complex64)
+    a = gaussian(np.complex64, 3, 4, 7)
     expected = pumice.svd(a, device=solver)
     for form in stride_forms(a).values():
         assert all(map(np.array_equal, pumice.svd(form, device=solver), expected))
@@ -182,7 +179,7 @@ def test_squares_that_overflow(solver):
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_a_failure_stays_with_its_matrix(solver, dtype, poison):
-    a = gaussian((4, 5, 3), dtype)
+    a = gaussian(dtype, 4, 5, 3)
     a[1], a[2] = 1, np.finfo(dtype).max / 2
     a[1, 0, 0] = poison
     *results, status = pumice.svd(a, device=solver, on_error="nan", return_status=True)
@@ -196,7 +193,7 @@ def test_a_failure_stays_with_its_matrix(solver, dtype, poison):
 
 def test_no_convergence_is_reported(device):
     with pumice.tuning(svd_max_sweeps=0):
-        a = np.stack([np.eye(4), gaussian((4, 4), float)])
+        a = np.stack([np.eye(4), gaussian(float, 4, 4)])
         s, status = pumice.svdvals(a, device=device, on_error="nan", return_status=True)
     assert status.tolist() == [0, pumice.Status.NO_CONVERGENCE]
     assert np.isnan(s[1]).all()
@@ -215,7 +212,7 @@ def test_empty_input(device, shape):
 
 @pytest.mark.parametrize(("m", "n"), [(9, 4), (4, 9), (40, 35)])
 def test_least_squares_of_any_rank(device, dtype, m, n):
-    a, b = gaussian((3, m, n), dtype), gaussian((m, 2), dtype)[::-1]
+    a, b = gaussian(dtype, 3, m, n), gaussian(dtype, m, 2)[::-1]
     a[1], a[2] = a[1, :, :2] @ a[0, :2], 0
     x, residuals, rank, s = pumice.lstsq(a, b, device=device)
     wide, tolerance = a.astype(np.complex128), 100 * max(m, n) * np.finfo(dtype).eps
@@ -241,7 +238,7 @@ def test_the_cutoff_and_bad_sides(device):
 
 
 def test_the_shell(device, tmp_path):
-    a, b = gaussian((2, 3, 5), np.complex128), np.arange(3)
+    a, b = gaussian(np.complex128, 2, 3, 5), np.arange(3)
     paths = {name: tmp_path / f"{name}.npy" for name in ("a", "b", "u", "vh", "x")}
     np.save(paths["a"], a)
     np.save(paths["b"], b)
@@ -259,7 +256,7 @@ def test_the_shell(device, tmp_path):
 
 @pytest.mark.parametrize("shape", [(40, 3, 3), (2, 9, 4), (2, 4, 9), (1, 40, 40), (2, 38, 45)])
 def test_vectors_have_a_phase_convention(device, dtype, shape):
-    a = gaussian(shape, dtype)
+    a = gaussian(dtype, *shape)
     u, s, vh = pumice.svd(a, False, device=device)
     check_svd(a, u, s, vh)
     short = u if shape[1] < shape[2] else vh.swapaxes(1, 2)

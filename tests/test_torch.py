@@ -7,17 +7,17 @@ import scipy.linalg
 import pumice
 from derivative_cases import (
     CASES,
-    adjoint,
     assert_close,
     assert_gradient,
     difference,
     directions_like,
-    gaussian,
     inputs_of,
     loss_of,
     results_of,
 )
+from families import adjoint
 from support import HAS_GPU, IS_EMULATED, capturing, needs_card
+from systems import gaussian
 
 torch = pytest.importorskip("torch")
 PLACE = "cuda" if HAS_GPU and not IS_EMULATED else "cpu"
@@ -187,8 +187,7 @@ def test_a_failed_member_that_is_asked_for_has_no_gradient(name):
 
 
 def repeated(dtype, values, is_normal):
-    random = np.random.default_rng(3)
-    basis = gaussian(random, (len(values),) * 2, dtype)
+    basis = gaussian(dtype, len(values), len(values))
     basis = np.linalg.qr(basis)[0] if is_normal else basis
     return (basis * values) @ np.linalg.inv(basis)
 
@@ -280,7 +279,7 @@ def test_a_derivative_is_never_dropped_in_silence(attempt):
 
 @needs_card
 def test_workspace_comes_from_its_allocator():
-    a = tensor(gaussian(np.random.default_rng(0), (600, 600), np.float64))
+    a = tensor(gaussian(np.float64, 600, 600))
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     w = pumice.eigvals(a)
