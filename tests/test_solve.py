@@ -95,6 +95,18 @@ def test_members_fail_alone(device, dtype, path):
         pumice.solve(a, b, device=device)
 
 
+def test_overflow_from_a_tiny_column_is_reported(device, dtype, path):
+    a, b = gaussian(dtype, 2, 6, 6), 1e10 * gaussian(dtype, 2, 6, 2, seed=1)
+    a[0, :, 2] *= np.finfo(dtype).smallest_normal
+    for precision in ("full", "fp32"):
+        assert statuses(a, b, precision=precision, device=device)[1] == [Status.OVERFLOW, 0]
+    x, status = pumice.lu_solve(pumice.lu_factor(a), b, device=device, on_error="nan", return_status=True)
+    assert status.tolist() == [Status.OVERFLOW, 0]
+    assert np.isnan(x[0]).all()
+    a[0, :, 2] /= 1000
+    assert pumice.inv(a, device=device, on_error="nan", return_status=True)[1].tolist() == [Status.OVERFLOW, 0]
+
+
 def test_equal_rows_are_singular(device):
     a = gaussian(np.float64, 50, 6, 6)
     a[:, 4] = a[:, 1]

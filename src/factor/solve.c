@@ -30,7 +30,10 @@ linear_system members_of_system(linear_system s, int64_t first, int64_t count) {
 pumice_status solve_with(pumice_context *ctx, const linear_system *s, const factors *f, bool is_transposed) {
     entry_source b = {s->b, s->b.data ? WHOLE_MATRIX : IDENTITY_MATRIX, .conjugates = s->conjugates,
                       .statuses = s->statuses.codes, .if_not_finite = PUMICE_NOT_FINITE};
-    return apply_inverse(ctx, f, (inverse_call){b, s->x, is_transposed, s->conjugates});
+    TRY(apply_inverse(ctx, f, (inverse_call){b, s->x, is_transposed, s->conjugates}));
+    // x may overflow as late as when the scaling of the columns is undone.
+    entry_source x = {column_leading(s->x) ? transpose(s->x) : s->x, .statuses = s->statuses.codes, PUMICE_OVERFLOW};
+    return measure_rows(ctx, &x, pumice_none(), NULL);
 }
 
 // ---- Full precision ----
