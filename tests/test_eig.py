@@ -82,6 +82,18 @@ def test_a_narrow_team_repairs_vectors_and_keeps_the_better_eigenvalues():
         assert agree(a, a, device="cuda").sum() >= 0.9 * len(a) > 40
 
 
+@pytest.mark.parametrize(("where", "tuning"), ROUTES)
+def test_a_spoilt_left_vector_with_no_part_of_the_right_direction(where, tuning):
+    a = [
+        [-4.659e68, -4.941e-324, -3.542e92, 5.836e171],
+        [-4.544e194, 2.960e297, -5.507e279, 2.644e-74],
+        [9.543e145, -1.751e185, 3.441e-3, 1.343e-203],
+        [-1.612e47, -7.082e-125, -2.401e-185, -6.339e-300],
+    ]
+    with pumice.tuning(**tuning):
+        check_eig_and_schur(np.array([a]), where)
+
+
 @pytest.mark.parametrize("balance", ["permute", "none"])
 def test_less_balancing(device, balance):
     a = mixture(5, np.float64)

@@ -5,6 +5,7 @@
 // not an eigenvalue of any nearby matrix, and the unscaled decomposition replaces the whole result.
 #pragma once
 
+#include "core/random.h"
 #include "eig/eigenvectors.h"
 #include "eig/spectrum.h"
 
@@ -41,7 +42,14 @@ TEAM_FUNCTION void inverse_iteration_step(team t, eig_work w, const eig_state *s
     normalise_eigenvector(s.y, w.n);
 }
 
-// Tells whether any of this thread's vectors is still poor.
+// A poor vector may have no component at all along the good one.
+TEAM_FUNCTION void start_afresh(vector y, int n, int column) {
+    for (int i = 0; i < n; i++)
+        *element(y, i) = complex_of(real_of((word)(int32_t)random_bits(column, i) / (word)INT32_MAX), real_of(0));
+}
+
+// Tells whether any of this thread's vectors is still poor. A left one has nothing to fall back on, so it gets a second
+// start.
 TEAM_FUNCTION flag repair_side(team t, const eig_job *job, members m, eig_work w, const eig_state *state, int side,
                                flag wanted, vector_scratch s) {
     flag any_poor = flag_of(false);
@@ -52,7 +60,9 @@ TEAM_FUNCTION flag repair_side(team t, const eig_job *job, members m, eig_work w
             *element(s.y, i) =
                 complex_choose(pair.wanted, load_complex(output_of(job, side), m, i, j), complex_constant(1));
         NOT_UNROLLED
-        for (int step = 0; step < MAX_REPAIR_STEPS && any_lane(pair.wanted); step++) {
+        for (int step = 0; step < (side == LEFT ? 2 : 1) * MAX_REPAIR_STEPS && any_lane(pair.wanted); step++) {
+            if (step == MAX_REPAIR_STEPS)
+                start_afresh(s.y, w.n, j);
             inverse_iteration_step(t, w, state, pair, s);
             store_eigenvector(job, m, pair, s.y);
             pair.wanted &= is_poor(w, state, side, pair.value, s);
