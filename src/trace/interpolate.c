@@ -128,6 +128,8 @@ static pumice_status fit(pumice_context *ctx, pumice_interpolant *g) {
     pumice_matrix system = block_of(pumice_row_major(a, PUMICE_FLOAT64, size, LENGTH(a), 1), 0, 0, size, size);
     pumice_status status = pumice_solve(&host, system, pumice_row_major(b, PUMICE_FLOAT64, size, 1, 1),
                                         pumice_row_major(g->weights, PUMICE_FLOAT64, size, 1, 1), NULL, NULL);
+    if (status < 0)
+        return fail(ctx, status, "%s", host.error);
     // The search covers every s >= 0, evenly in the logarithm round the span.
     for (int k = 0; status == PUMICE_OK && g->kind == PUMICE_INTERPOLATE_RATIONAL && k <= POLE_SEARCH_POINTS; k++)
         if (denominator(g, k == 0 ? 0 : g->span * exp2(80.0 * k / POLE_SEARCH_POINTS - 40)) <= 0)
