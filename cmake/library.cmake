@@ -64,7 +64,8 @@ add_gpu_sources(backend ONCE src/backend/cuda/cuda.c src/backend/cuda/cublas.c s
 if(gpu STREQUAL none)
   target_sources(pumice PRIVATE src/backend/cuda/absent.c)
 elseif(gpu STREQUAL emulated)
-  target_sources(pumice PRIVATE tests/emulator/executor.cpp tests/emulator/runtime.cpp)
+  target_sources(pumice PRIVATE tests/emulator/executor.cpp tests/emulator/runtime.cpp tests/emulator/ledger.c)
+  target_link_options(pumice PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=free)
 endif()
 
 file(GLOB capabilities CONFIGURE_DEPENDS src/*/sources.cmake)

@@ -1,4 +1,4 @@
-// What only C can ask for: views on the device, statuses, overlapping operands, allocators and cancelling.
+// What only C can ask for: views on the device, statuses, overlapping operands and cancelling.
 #include <complex.h>
 #include <math.h>
 #include <stdbool.h>
@@ -95,20 +95,6 @@ static void test_bad_arguments(pumice_context *ctx) {
     EXPECT(pumice_context_tune(ctx, "absent", 1) == PUMICE_BAD_ARGUMENT);
 }
 
-static void test_each_allocation_failing(pumice_context *ctx, pumice_context *other) {
-    reset();
-    pumice_status status = PUMICE_OUT_OF_MEMORY;
-    int grants = 0;
-    for (; status == PUMICE_OUT_OF_MEMORY; grants++) {
-        scarce_memory memory = {other, grants, 0};
-        pumice_context_set_allocator(ctx, &(pumice_allocator){grant, take_back, &memory});
-        status = pumice_eig(ctx, A, W, V, NULL, NULL);
-        EXPECT(memory.held == 0);
-    }
-    pumice_context_set_allocator(ctx, NULL);
-    EXPECT(grants > 1 && status == PUMICE_OK && is_decomposed(BATCH - 1));
-}
-
 static int cancel_halfway(void *user, double fraction_done) { return (void)user, fraction_done >= 0.5; }
 
 static void test_cancelling(pumice_context *ctx) {
@@ -141,7 +127,6 @@ int main(int argc, char **argv) {
     test_views_and_statuses_on_the_device(ctx);
     test_schur_in_place_and_matmul(ctx);
     test_bad_arguments(ctx);
-    test_each_allocation_failing(ctx, other);
     test_cancelling(ctx);
     test_cancelling_inside_one_matrix(other);
     pumice_context_destroy(ctx);

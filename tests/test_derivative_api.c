@@ -1,4 +1,4 @@
-// The derivatives from C: known values, absent operands, bad arguments and failing allocations.
+// The derivatives from C: known values, absent operands and bad arguments.
 #include <complex.h>
 #include <math.h>
 
@@ -41,36 +41,24 @@ static void test_eig(pumice_context *ctx) {
 }
 
 // diag(2, 12) x = w diag(1, 4) x has w = a / b, and vectors of length 1 / sqrt(b).
-static pumice_status differentiate_pencil(pumice_context *ctx) {
+static void test_pencil(pumice_context *ctx) {
     double w[] = {2, 3}, v[] = {1, 0, 0, 0.5}, of_w[] = {0, 1}, of_a[4], of_b[4], change[] = {0, 0, 0, 1}, dw[2], dv[4];
     pumice_variation gradient = {real_matrix(of_a, 2), real_matrix(of_b, 2), real_matrix(of_w, 1)};
     pumice_variation forward = {.b = real_matrix(change, 2), real_matrix(dw, 1), real_matrix(dv, 2)};
-    pumice_status status = pumice_eigh_reverse(ctx, real_matrix(w, 1), real_matrix(v, 2), &gradient, NULL);
-    if (status == PUMICE_OK)
-        status = pumice_eigh_forward(ctx, real_matrix(w, 1), real_matrix(v, 2), &forward, NULL);
-    if (status == PUMICE_OK) {
-        expect_near(of_a, (double[]){0, 0, 0, 0.25}, 4);
-        expect_near(of_b, (double[]){0, 0, 0, -0.75}, 4);
-        expect_near(dw, (double[]){0, -0.75}, 2);
-        expect_near(dv, (double[]){0, 0, 0, -0.0625}, 4);
-    }
-    return status;
+    EXPECT(pumice_eigh_reverse(ctx, real_matrix(w, 1), real_matrix(v, 2), &gradient, NULL) == PUMICE_OK);
+    EXPECT(pumice_eigh_forward(ctx, real_matrix(w, 1), real_matrix(v, 2), &forward, NULL) == PUMICE_OK);
+    expect_near(of_a, (double[]){0, 0, 0, 0.25}, 4);
+    expect_near(of_b, (double[]){0, 0, 0, -0.75}, 4);
+    expect_near(dw, (double[]){0, -0.75}, 2);
+    expect_near(dv, (double[]){0, 0, 0, -0.0625}, 4);
 }
 
 int main(int argc, char **argv) {
-    pumice_context *ctx = open_context(argc, argv), *scarce = open_context(argc, argv);
+    pumice_context *ctx = open_context(argc, argv);
     test_eig(ctx);
-    EXPECT(differentiate_pencil(ctx) == PUMICE_OK);
-    EXPECT(pumice_context_tune(scarce, "derivative_team_max_n", 0) == PUMICE_OK);
-    pumice_status status = PUMICE_OUT_OF_MEMORY;
-    for (int grants = 0; status == PUMICE_OUT_OF_MEMORY; grants++) {
-        scarce_memory memory = {ctx, grants, 0};
-        pumice_context_set_allocator(scarce, &(pumice_allocator){grant, take_back, &memory});
-        status = differentiate_pencil(scarce);
-        EXPECT(memory.held == 0);
-    }
-    EXPECT(status == PUMICE_OK);
-    pumice_context_destroy(scarce);
+    test_pencil(ctx);
+    EXPECT(pumice_context_tune(ctx, "derivative_team_max_n", 0) == PUMICE_OK);
+    test_pencil(ctx);
     pumice_context_destroy(ctx);
     return 0;
 }

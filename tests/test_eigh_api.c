@@ -1,4 +1,4 @@
-// What only C can ask of eigh: option letters, counts, a short value range, working in place, and failing allocations.
+// What only C can ask of eigh: option letters, counts, a short value range, and working in place.
 #include <math.h>
 
 #include "expect.h"
@@ -86,28 +86,11 @@ static void test_bad_arguments(pumice_context *ctx) {
     EXPECT(pumice_eigvalsh(ctx, A, pumice_row_major(w, PUMICE_FLOAT32, N, 1, BATCH), NULL, NULL) == PUMICE_BAD_TYPE);
 }
 
-static void test_each_allocation_failing(pumice_context *ctx, pumice_context *other) {
-    reset();
-    pumice_context_tune(ctx, "eigh_gpu_two_stage_min_n", 0);
-    pumice_eigh_options options = {.upper = 1, .b = B};
-    pumice_status status = PUMICE_OUT_OF_MEMORY;
-    for (int allowed = 0; status == PUMICE_OUT_OF_MEMORY; allowed++) {
-        scarce_memory memory = {other, allowed, 0};
-        pumice_context_set_allocator(ctx, &(pumice_allocator){grant, take_back, &memory});
-        status = pumice_eigh(ctx, A, values(N), pumice_row_major(v, PUMICE_FLOAT64, N, N, BATCH), &options, NULL);
-        EXPECT(memory.held == 0);
-    }
-    pumice_context_set_allocator(ctx, NULL);
-    EXPECT(status == PUMICE_OK && fabs(w[1][0] - eigenvalue(0)) < 1e-13);
-}
-
 int main(int argc, char **argv) {
-    pumice_context *ctx = open_context(argc, argv), *other = open_context(argc, argv);
+    pumice_context *ctx = open_context(argc, argv);
     test_letters();
     test_a_value_range_with_less_room_than_values(ctx);
     test_a_pencil_in_place(ctx);
     test_bad_arguments(ctx);
-    test_each_allocation_failing(ctx, other);
     pumice_context_destroy(ctx);
-    pumice_context_destroy(other);
 }

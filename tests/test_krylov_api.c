@@ -79,29 +79,12 @@ static void test_eigsh(pumice_context *ctx) {
     pumice_operator_destroy(op);
 }
 
-static void fail_each_allocation(pumice_context *ctx) {
-    pumice_operator *op = second_difference(ctx, 1);
-    pumice_factor lower, upper;
-    pumice_status status = PUMICE_OUT_OF_MEMORY;
-    for (int allowed = 0; status == PUMICE_OUT_OF_MEMORY; allowed++) {
-        scarce_memory memory = {ctx, allowed};
-        pumice_context_set_allocator(ctx, &(pumice_allocator){grant, take_back, &memory});
-        status = pumice_parilut(ctx, op, &(pumice_ilu_options){.sweeps = 1}, &lower, &upper, NULL);
-        EXPECT(memory.held == 0 && (lower.values.data != NULL) == (status == PUMICE_OK));
-    }
-    pumice_context_set_allocator(ctx, NULL);
-    EXPECT(status == PUMICE_OK);
-    pumice_factor_free(&lower), pumice_factor_free(&upper), pumice_operator_destroy(op);
-}
-
 int main(int argc, char **argv) {
     pumice_context *ctx = open_context(argc, argv);
     test_select(ctx);
     test_solver(ctx, 0);
     test_solver(ctx, 1);
     test_eigsh(ctx);
-    if (strcmp(argv[1], "cpu") == 0)
-        fail_each_allocation(ctx);
     pumice_context_destroy(ctx);
     return EXIT_SUCCESS;
 }

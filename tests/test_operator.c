@@ -50,19 +50,6 @@ static void test_delegate(pumice_context *ctx, worker w) {
     pumice_context_destroy(w.ctx);
 }
 
-static void fail_each_allocation(pumice_context *ctx, pumice_operator *op, pumice_sum sum, pumice_sum_options options) {
-    pumice_status status = PUMICE_OUT_OF_MEMORY;
-    for (int allowed = 0; status == PUMICE_OUT_OF_MEMORY; allowed++) {
-        scarce_memory a = {ctx, allowed};
-        pumice_estimate e;
-        pumice_context_set_allocator(ctx, &(pumice_allocator){grant, take_back, &a});
-        status = pumice_spectral_sum(ctx, op, &sum, &(double){1}, 1, &options, &e);
-        EXPECT(a.held == 0 && isnan(e.value) == (status != PUMICE_OK));
-    }
-    pumice_context_set_allocator(ctx, NULL);
-    EXPECT(status == PUMICE_OK);
-}
-
 int main(int argc, char **argv) {
     pumice_context *ctx = open_context(argc, argv);
     int32_t starts[N + 1] = {0}, indices[3 * N], count = 0;
@@ -83,7 +70,7 @@ int main(int argc, char **argv) {
     EXPECT(pumice_operator_apply(ctx, op, 2, 0, vector, vector) == PUMICE_OK);
     EXPECT(x[0] == 3 && x[1] == 0 && x[N - 1] == 3);
 
-    pumice_sum logdet = {PUMICE_LOGDET, 1}, traceinv = {PUMICE_TRACEINV, 1};
+    pumice_sum logdet = {PUMICE_LOGDET, 1};
     pumice_sum_options sampled = {PUMICE_METHOD_SLQ, .samples = 8};
     pumice_estimate e[2];
     EXPECT(pumice_spectral_sum(ctx, op, &logdet, (double[]){0, 1}, 2, NULL, e) == PUMICE_OK);
@@ -104,11 +91,6 @@ int main(int argc, char **argv) {
     EXPECT(converged && fabs(value - e[1].value) < 1e-8);
     pumice_interpolant_destroy(g);
 
-    if (pumice_operator_describe(op).device == PUMICE_CPU) {
-        fail_each_allocation(ctx, op, traceinv, (pumice_sum_options){PUMICE_METHOD_SLQ, .rtol = 0.1});
-        fail_each_allocation(ctx, op, traceinv, (pumice_sum_options){PUMICE_METHOD_HUTCHINSON, .samples = 4});
-        fail_each_allocation(ctx, op, traceinv, (pumice_sum_options){PUMICE_METHOD_EXACT});
-    }
     pumice_context_set_progress(ctx, cancel, NULL);
     EXPECT(pumice_spectral_sum(ctx, op, &logdet, &(double){1}, 1, &sampled, e) == PUMICE_CANCELLED);
     pumice_operator_destroy(op);

@@ -113,6 +113,10 @@ def interpolated(a, device, **options):
     return pumice.interpolate(pumice.logdet, pumice.Operator(a, device=device), t=[0.1, 1, 10], **options)([0.5, 2])
 
 
+def replicated(a, device, **options):
+    return pumice.logdet(pumice.Operator(a, device=[device, "cpu"]), **options)
+
+
 def eig_jobs(dtype):
     spoilt = families.make("wild_entries", 6, dtype, 9)  # some need their vectors repaired
     for width in (2, 4, 8, 16, 32):
@@ -145,7 +149,8 @@ def eigh_jobs(dtype):
     yield Job(pumice.eigh, [gaussian(dtype, 2, 12, 12)], {"subset_by_index": (1, 4)}, LARGE_EIGH)
     for n in (20, 33, 65, 129):
         yield Job(pumice.eigvalsh, [gaussian(dtype, n, n)], {}, LARGE_EIGH | {"eigh_gpu_spread_threads": 32})
-    yield Job(pumice.eigh, [gaussian(dtype, 70, 70)], {}, LARGE_EIGH | TWO_STAGES)
+    for n in (35, 70):
+        yield Job(pumice.eigh, [gaussian(dtype, n, n)], {}, LARGE_EIGH | TWO_STAGES)
     for kind in (1, 3):
         pencil = [gaussian(dtype, 2, 14, 14), definite(dtype, 2, 14)]
         yield Job(pumice.eigh, pencil, {"type": kind}, LARGE_EIGH | {"eigh_pencil_min_strip": 8})
@@ -154,7 +159,7 @@ def eigh_jobs(dtype):
         yield Job(pumice.svdvals, [gaussian(dtype, n, n)], {}, LARGE_SVD | {"svd_gpu_threads_per_row": 1})
     yield Job(pumice.svd, [gaussian(dtype, 16, 14)], {"compute": "u"}, LARGE_SVD | {"svd_gpu_spread_min_n": 0})
     yield Job(pumice.svd, [gaussian(dtype, 40, 36)], {}, LARGE_SVD | TWO_STAGES)
-    yield Job(pumice.svd, [gaussian(dtype, 70, 6)], {"full_matrices": False}, LARGE_SVD | {"svd_gpu_slab_rows": 30})
+    yield Job(pumice.svd, [gaussian(dtype, 64, 3)], {"full_matrices": False}, LARGE_SVD | {"svd_gpu_slab_rows": 30})
     yield Job(pumice.pinv, [gaussian(dtype, 2, 5, 4)])
     yield Job(pumice.lstsq, [gaussian(dtype, 2, 5, 4), gaussian(dtype, 5, 2)])
 
@@ -210,7 +215,10 @@ def operator_jobs(dtype):
     yield Job(pumice.traceinv, [laplacian(300, dtype=dtype)[0]], sampled | {"t": 0.1, "depth": 24}, lagging)
     yield Job(pumice.traceinv, [grid], {"method": "hutchinson", "samples": 4, "rtol": 100}, tuning)
     yield Job(pumice.traceinv, [grid], {"method": "exact"}, tuning)
-    yield Job(interpolated, [grid], {"kind": "spl"}, tuning)
+    yield Job(pumice.traceinv, [grid], {"method": "slq", "rtol": 0.2, "t": [0, 1]}, tuning)
+    yield Job(replicated, [grid], sampled | {"samples": 40, "method": "slq"}, tuning)
+    for kind in ("spl", "eig"):
+        yield Job(interpolated, [grid], {"kind": kind}, tuning)
 
 
 @cache

@@ -5,13 +5,15 @@
 
 #include "core/narrow.h"
 
-enum { SUCCESS = 0, INVALID_VALUE = 7 };
+enum { SUCCESS = 0, ALLOCATION_FAILED = 3, INVALID_VALUE = 7 };
 enum { PLAIN = 0, ADJOINT = 2, LEFT = 0, LOWER = 0, COMPUTE_TF32 = 77 };
 enum { GENERAL, TRIANGULAR, UNIT_TRIANGULAR, HERMITIAN };
 
 typedef double complex number;
 
-PUMICE_API int cublasCreate_v2(pumice_context **handle) { return pumice_context_create(handle, PUMICE_CPU); }
+PUMICE_API int cublasCreate_v2(pumice_context **handle) {
+    return pumice_context_create(handle, PUMICE_CPU) == PUMICE_OK ? SUCCESS : ALLOCATION_FAILED;
+}
 PUMICE_API int cublasDestroy_v2(pumice_context *handle) { return pumice_context_destroy(handle), SUCCESS; }
 PUMICE_API int cublasSetStream_v2(void *handle, void *stream) { return (void)handle, (void)stream, SUCCESS; }
 PUMICE_API int cublasSetMathMode(void *handle, int mode) { return (void)handle, (void)mode, SUCCESS; }
