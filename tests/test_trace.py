@@ -357,6 +357,20 @@ def test_shell(tmp_path, device):
     assert "needs a number" in shell("logdet", first, "-t", "1,,2", status=2).stderr
 
 
+def test_a_depth_far_beyond_the_order_repeats_nodes_but_changes_nothing():
+    a, options = np.diag(np.arange(1.0, 11)) + 1, {"method": "slq", "samples": 16, "rtol": 1}
+    assert pumice.logdet(a, depth=1000, **options).value == pytest.approx(pumice.logdet(a, depth=20, **options).value)
+
+
+@pytest.mark.parametrize("rtol", [0, 1e-15])
+def test_a_tolerance_below_rounding_does_not_drive_the_depth(rtol):
+    a = np.diag(np.arange(1.0, 61)) + 1
+    with pytest.warns(pumice.ConvergenceWarning):
+        estimate = pumice.logdet(a, method="slq", rtol=rtol, max_samples=32)
+    assert estimate.depth < 2 * len(a)
+    assert abs(estimate.value - np.linalg.slogdet(a)[1]) < 2 * estimate.error
+
+
 @pytest.mark.slow
 def test_the_example_finds_the_noise():
     example = runpy.run_path(ROOT / "examples" / "gaussian_process.py")

@@ -2,8 +2,10 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdint.h>
 #include <string.h>
 
+// On average. Lanczos repeats each converged eigenvalue, and the first of many equal nodes may take far more.
 #define SWEEPS_PER_NODE 60
 // Below this, a weight from QL has no correct digits.
 #define UNRESOLVED_WEIGHT 1e-24
@@ -34,13 +36,14 @@ static bool diagonalize(rule *r, double *e) {
     double *d = r->nodes, *z = r->weights, size = 0;
     for (int i = 0; i < r->count; i++)
         z[i] = i == 0, size = fmax(size, i + 1 < r->count ? fabs(e[i]) : 0);
-    for (int first = 0, sweeps = 0; first < r->count;) {
+    int64_t sweeps = 0;
+    for (int first = 0; first < r->count;) {
         int last = first;
         while (last + 1 < r->count && fabs(e[last]) > DBL_EPSILON / 2 * (fabs(d[last]) + fabs(d[last + 1]) + size / 16))
             last++;
         if (last == first)
-            first++, sweeps = 0;
-        else if (sweeps++ == SWEEPS_PER_NODE)
+            first++;
+        else if (sweeps++ == SWEEPS_PER_NODE * (int64_t)r->count)
             return false;
         else
             sweep(d, e, z, first, last);

@@ -2,6 +2,7 @@
 // them. Regression on their errors leaves only the variance of what a quadratic does not capture of f.
 #include "trace/statistics.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -32,6 +33,8 @@ pumice_status truncation_excess(const sum_job *job, const station *s, int64_t co
         tolerance *= b->is_basis ? n / (double)s->basis.columns / 2 : 1;
         // Depth beyond what rounding leaves is wasted, unless rounding leaves next to nothing.
         double allowed = TRUNCATION_SHARE * fmax(tolerance, fmin(rounding, 1e-3 * fabs(sums[k]) / n));
+        // The rules' own rounding, which grows with their depth, must not ask for more of it.
+        allowed = fmax(allowed, (double)b->depth * DBL_EPSILON * fabs(sums[k]) / n);
         *excess = isfinite(sums[k]) && truncation > 0 ? fmax(*excess, truncation / allowed) : *excess;
     }
     return PUMICE_OK;
