@@ -75,6 +75,41 @@ def test_either_file_may_serve_the_others_batch(saved, tmp_path, command, single
     np.testing.assert_allclose(np.load(tmp_path / "x.npy"), expected, rtol=1e-15)
 
 
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        *((f"logdet A --{name} 0", "must be positive") for name in ("samples", "depth", "max-samples", "confidence")),
+        *((f"gmres A A --{name} 0", "must be positive") for name in ("fill", "restart", "max-iterations")),
+        ("eigsh A --tol 0", "must be positive"),
+        ("logdet A --kind spl", "needs --anchors"),
+        ("logdet A --anchors 1,2 --errors", "no error bar"),
+        ("traceinv A --weight-d A", "needs --weight-c"),
+        ("cg A A --sweeps 3", "needs --fill"),
+    ],
+)
+def test_an_option_is_never_ignored(saved, line, complaint):
+    path = saved(np.eye(3))
+    assert complaint in shell(*(path if word == "A" else word for word in line.split()), status=2).stderr
+
+
+def test_a_tolerance_of_zero_is_not_the_default(saved):
+    arguments = "logdet", saved(np.diag(np.arange(1.0, 30)) + 1), "--method", "slq", "--max-samples", 256
+    shell(*arguments)
+    assert "not reached" in shell(*arguments, "--rtol", 0, status=1).stderr
+
+
+def test_errors_are_printed_when_the_values_go_to_a_file(saved, tmp_path):
+    arguments = "logdet", saved(np.eye(3) + 1), "--errors"
+    value, error = map(float, shell(*arguments).stdout.split())
+    assert float(shell(*arguments, "-o", tmp_path / "v.npy").stdout) == error
+    assert np.load(tmp_path / "v.npy").tolist() == [value]
+
+
+def test_help_is_also_a_command():
+    assert shell("help").stdout == shell("--help").stdout
+    assert shell("help", "svd").stdout == shell("svd", "--help").stdout
+
+
 @pytest.mark.parametrize("interval", ["1.5:3.5", "1.5,3.5"])
 def test_every_command_writes_an_interval_alike(saved, interval):
     path = saved(np.diag([1.0, 2, 3, 4]))

@@ -13,8 +13,8 @@
 
 static double make_factors(shell_run *run, pumice_operator *op, bool is_cholesky, pumice_factor factors[2]) {
     const arguments *given = run->given;
-    pumice_ilu_options options = {option_number(given, "fill", 0),
-                                  (int)MIN(option_count(given, "sweeps", 0), INT32_MAX),
+    pumice_ilu_options options = {option_positive(given, "fill"),
+                                  (int)MIN(option_positive_count(given, "sweeps"), INT32_MAX),
                                   option_text(given, "no-shift") != NULL, option_text(given, "no-permute") != NULL};
     double shift;
     factors[1] = (pumice_factor){0};
@@ -75,6 +75,9 @@ static int run_ilu(const arguments *given) {
 static pumice_preconditioner open_preconditioner(shell_run *run, pumice_operator *op, bool is_cholesky) {
     pumice_operator *parts[2] = {NULL, NULL};
     pumice_factor factors[2];
+    require_option(run->given, "sweeps", "fill");
+    require_option(run->given, "no-shift", "fill");
+    require_option(run->given, "no-permute", "fill");
     if (!option_text(run->given, "fill"))
         return (pumice_preconditioner){0};
     make_factors(run, op, is_cholesky, factors);
@@ -110,9 +113,9 @@ static int finish(shell_run *run, operator_files *files, pumice_krylov_info info
 
 static int run_solver(const arguments *given) {
     bool by_cg = strcmp(given->command->name, "cg") == 0;
-    pumice_krylov_options options = {option_number(given, "t", 0), option_number(given, "rtol", 0),
-                                     option_number(given, "atol", 0), option_count(given, "max-iterations", 0),
-                                     (int)MIN(option_count(given, "restart", 0), INT32_MAX)};
+    pumice_krylov_options options = {option_number(given, "t", 0), option_number(given, "rtol", 0), option_atol(given),
+                                     option_positive_count(given, "max-iterations"),
+                                     (int)MIN(option_positive_count(given, "restart"), INT32_MAX)};
     operator_files files = read_operator_files((const char *[MAX_TERMS]){given->files[0]});
     array b = read_array(given->files[1]);
     files.terms[1] = pumice_dense_term(b.view);
@@ -139,8 +142,8 @@ static int run_solver(const arguments *given) {
 
 static int run_eigsh(const arguments *given) {
     pumice_eigsh_options options = {.largest = option_choice(given, "which", 0),
-                                    .tolerance = option_number(given, "tol", 0),
-                                    .max_iterations = option_count(given, "max-iterations", 0),
+                                    .tolerance = option_positive(given, "tol"),
+                                    .max_iterations = option_positive_count(given, "max-iterations"),
                                     .seed = option_count(given, "seed", 0)};
     operator_files files = read_operator_files((const char *[MAX_TERMS]){
         given->files[0], given->file_count > 1 ? given->files[1] : NULL, option_text(given, "start")});
@@ -183,7 +186,7 @@ static int run_eigsh(const arguments *given) {
 #define SOLVER_OPTIONS                                                                                                 \
     {"t", 't', "T", "solve with A + T I"},                                                                             \
     {"rtol", 0, "X", "the relative residual wanted; 1e-8, or 1e-5 in single precision"},                               \
-    {"atol", 0, "X", "an absolute residual that is enough"},                                                           \
+    {"atol", 0, "X", "an absolute residual that is enough; alone, it replaces --rtol"},                                \
     ITERATION_OPTIONS
 
 const command ilu_command = {"ilu", "A", "Threshold incomplete factors A ~ L U; prints the pivots", 1, 1, run_ilu, {

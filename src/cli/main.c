@@ -38,7 +38,11 @@ static int print_overview(FILE *file, int status) {
 static int dispatch(int argc, char **argv) {
     if (argc < 2)
         return print_overview(stderr, EXIT_BAD_INPUT);
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+    if (strcmp(argv[1], "help") == 0 && argc > 2) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
+    if (strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
         return print_overview(stdout, EXIT_SUCCESS);
     if (strcmp(argv[1], "--version") == 0)
         return puts("pumice " PUMICE_VERSION), EXIT_SUCCESS;

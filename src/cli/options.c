@@ -2,6 +2,7 @@
 
 #include <err.h>
 #include <errno.h>
+#include <float.h>
 #include <getopt.h>
 #include <math.h>
 #include <stdlib.h>
@@ -20,7 +21,8 @@ static void print_help(const command *chosen) {
     for (const option_spec *o = chosen->options; o->name; o++) {
         int width = o->letter ? printf("  -%c, ", o->letter) : printf("      ");
         width += printf("--%s %s", o->name, o->value ? o->value : "");
-        printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", o->help);
+        bool fits = width < HELP_COLUMN;
+        printf("%s%*s %s\n", fits ? "" : "\n", HELP_COLUMN - (fits ? width : 0), "", o->help);
     }
 }
 
@@ -101,6 +103,28 @@ static double take_number(const char *name, const char **text, char separator) {
 double option_number(const arguments *given, const char *name, double otherwise) {
     const char *text = option_text(given, name);
     return text ? take_number(name, &text, '\0') : otherwise;
+}
+
+double option_positive(const arguments *given, const char *name) {
+    double value = option_number(given, name, 0);
+    if (value <= 0 && option_text(given, name))
+        errx(EXIT_BAD_INPUT, "--%s must be positive, not %s", name, option_text(given, name));
+    return value;
+}
+
+int64_t option_positive_count(const arguments *given, const char *name) {
+    option_positive(given, name);
+    return option_count(given, name, 0);
+}
+
+double option_atol(const arguments *given) {
+    double atol = option_number(given, "atol", 0);
+    return atol == 0 && option_text(given, "rtol") ? DBL_TRUE_MIN : atol;
+}
+
+void require_option(const arguments *given, const char *name, const char *needed) {
+    if (option_text(given, name) && !option_text(given, needed))
+        errx(EXIT_BAD_INPUT, "--%s needs --%s", name, needed);
 }
 
 bool option_pair(const arguments *given, const char *name, double *low, double *high) {

@@ -50,6 +50,13 @@ const char *option_text(const arguments *given, const char *name);
 int option_choice(const arguments *given, const char *name, int otherwise);
 int64_t option_count(const arguments *given, const char *name, int64_t otherwise);
 double option_number(const arguments *given, const char *name, double otherwise);
+// For a field of the C API in which a zero means the default: a zero is refused, and stands for no option.
+int64_t option_positive_count(const arguments *given, const char *name);
+double option_positive(const arguments *given, const char *name);
+// --atol, made positive if there is an --rtol, so that a zero there does not mean the default either.
+double option_atol(const arguments *given);
+// Refuses option `name` without `needed`, rather than ignore it.
+void require_option(const arguments *given, const char *name, const char *needed);
 // "LOW:HIGH" or "LOW,HIGH". False if the option was not given.
 bool option_pair(const arguments *given, const char *name, double *low, double *high);
 // A list "a,b,c", or COUNT evenly spaced numbers "FIRST:LAST:COUNT". The caller frees view.data.

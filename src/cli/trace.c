@@ -45,13 +45,13 @@ static pumice_sum read_sum(const arguments *given) {
 static pumice_sum_options read_options(const arguments *given) {
     return (pumice_sum_options){(pumice_sum_method)option_choice(given, "method", PUMICE_METHOD_AUTO),
                                 option_number(given, "rtol", 0),
-                                option_number(given, "atol", 0),
-                                option_number(given, "confidence", 0),
+                                option_atol(given),
+                                option_positive(given, "confidence"),
                                 option_count(given, "seed", 0),
-                                option_count(given, "samples", 0),
-                                option_count(given, "depth", 0),
-                                option_count(given, "max-samples", 0),
-                                option_count(given, "max-depth", 0),
+                                option_positive_count(given, "samples"),
+                                option_positive_count(given, "depth"),
+                                option_positive_count(given, "max-samples"),
+                                option_positive_count(given, "max-depth"),
                                 option_text(given, "no-deflation") != NULL,
                                 option_text(given, "reorthogonalize") != NULL};
 }
@@ -117,14 +117,16 @@ static int run_sum(const arguments *given) {
     bool is_density = sum.kind == PUMICE_DENSITY, interpolates = option_text(given, "anchors");
     if (is_density && !option_text(given, "points"))
         errx(EXIT_BAD_INPUT, "a density needs --points");
+    if (interpolates && option_text(given, "errors"))
+        errx(EXIT_BAD_INPUT, "--errors cannot go with --anchors: a fit has no error bar");
+    require_option(given, "kind", "anchors");
+    require_option(given, "weight-d", "weight-c");
     array t = option_numbers(given, "t", "0"), points = option_numbers(given, "points", "0");
     array values = vectors_like(&t, PUMICE_FLOAT64, t.view.rows * points.view.rows);
     array errors = vectors_like(&t, PUMICE_FLOAT64, values.view.rows);
     const char *plot = plot_path(given), *path = output_path(given, "output", &values);
     const char *paths[] = {given->files[0], given->file_count > 1 ? given->files[1] : NULL,
                            option_text(given, "weight-c"), option_text(given, "weight-d")};
-    if (paths[3] && !paths[2])
-        errx(EXIT_BAD_INPUT, "--weight-d needs --weight-c");
     operator_files files = read_operator_files(paths);
 
     shell_run run;
@@ -154,8 +156,8 @@ static int run_sum(const arguments *given) {
     if (path)
         write_array(path, &values);
     bool with_errors = !interpolates && (option_text(given, "errors") || option_text(given, "json"));
-    finish_run(&run, (result_column[]){{"values", &values}, {"errors", &errors}}, path ? 0 : 1 + with_errors,
-               values.view.rows);
+    result_column columns[] = {{"values", &values}, {"errors", &errors}};
+    finish_run(&run, columns + (path != NULL), !path + with_errors, values.view.rows);
     if (!converged)
         warnx("%s: the tolerance was not reached", given->files[0]);
     free_operator_files(&files);
@@ -171,14 +173,14 @@ static int run_sum(const arguments *given) {
         {"power", 'p', "P", "take M^P"},                                                                               \
         {"gram", 0, NULL, "take M^H M, for a matrix that is not symmetric or not square"},                             \
         {"rtol", 0, "X", "the relative error wanted; 0.01"},                                                           \
-        {"atol", 0, "X", "an absolute error that is enough"},                                                          \
+        {"atol", 0, "X", "an absolute error that is enough; alone, it replaces --rtol"},                               \
         {"confidence", 0, "X", "of the error; 0.95"},                                                                  \
         {"method", 0, "auto|slq|hutchinson|exact", "Lanczos quadrature, conjugate gradients, or all the eigenvalues"}, \
         {"seed", 0, "N", "of the probes"},                                                                             \
         {"samples", 0, "N", "fix the number of probes"},                                                               \
         {"depth", 0, "N", "fix the number of steps"},                                                                  \
-        {"max-samples", 0, "N", "the most probes; 16384"},                                                                              \
-        {"max-depth", 0, "N", "the most steps; 4096"},                                                                                 \
+        {"max-samples", 0, "N", "the most probes; 16384"},                                                             \
+        {"max-depth", 0, "N", "the most steps; 4096"},                                                                 \
         {"no-deflation", 0, NULL, "never take eigenvectors out of the sampling"},                                      \
         {"reorthogonalize", 0, NULL, "keep the Lanczos vectors orthogonal, at the cost of storing them"},              \
         {"errors", 0, NULL, "print each value's error beside it"},                                                     \
