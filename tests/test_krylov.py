@@ -281,6 +281,26 @@ def test_from_c(device):
     assert done.returncode == 0, done.stderr
 
 
+def test_results_have_names():
+    a, b = laplacian(5, 4)[0], np.ones(20)
+    factors, solved = pumice.parilut(a, fill=9, sweeps=9), pumice.cg(a, b)
+    assert (factors.L @ factors.U).toarray() == pytest.approx(a.toarray())
+    assert pumice.parilut(a, return_shift=True).shift == pumice.parict(a, return_shift=True).shift == 0
+    assert pumice.Operator(a) @ solved.x == pytest.approx(b)
+    assert solved.info.converged
+    assert pumice.eigsh(a, 2, return_info=True).info.converged
+
+
+def test_the_wrong_kind_of_matrix_is_named():
+    a = laplacian(5, 4)[0]
+    with pytest.raises(TypeError, match=r"dense array .* not csr_.*toarray"):
+        pumice.eigh(a)
+    with pytest.raises(TypeError, match=r"dense array .* not Operator"):
+        pumice.svd(pumice.Operator(a))
+    with pytest.raises(ValueError, match="b must be 20 x 20, not 3 x 3"):
+        pumice.eigh(a.toarray(), np.eye(3))
+
+
 def test_shell(tmp_path, device):
     (a, values), b = laplacian(5, 4), np.arange(20.0)
     matrix, sides, lower, upper, vectors = (tmp_path / name for name in ("a.mtx", "b.npy", "l.mtx", "u.mtx", "v.npy"))

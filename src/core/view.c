@@ -150,11 +150,12 @@ pumice_status check_floating(pumice_context *ctx, const char *name, pumice_matri
 
 pumice_status check_shape(pumice_context *ctx, const char *name, pumice_matrix a, pumice_type type, int64_t rows,
                           int64_t columns, int64_t batch) {
-    if (a.rows != rows || a.columns != columns || a.batch != batch)
-        return fail(ctx, PUMICE_BAD_ARGUMENT,
-                    "%s must be a batch of %" PRId64 " matrices of %" PRId64 " x %" PRId64 ", not of %" PRId64
-                    " matrices of %" PRId64 " x %" PRId64,
-                    name, batch, rows, columns, a.batch, a.rows, a.columns);
+    if (a.rows != rows || a.columns != columns)
+        return fail(ctx, PUMICE_BAD_ARGUMENT, "%s must be %" PRId64 " x %" PRId64 ", not %" PRId64 " x %" PRId64, name,
+                    rows, columns, a.rows, a.columns);
+    if (a.batch != batch)
+        return fail(ctx, PUMICE_BAD_ARGUMENT, "%s must be a batch of %" PRId64 ", not of %" PRId64, name, batch,
+                    a.batch);
     if (a.type != type)
         return fail(ctx, PUMICE_BAD_TYPE, "%s must be %s, not %s", name, pumice_type_name(type),
                     pumice_type_name(a.type));

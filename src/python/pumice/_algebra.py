@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ._arguments import type_of
 from ._frameworks import REAL_TYPES, TYPES, Source, source_of
 from ._matmul import matmul
-from ._names import type_of
 from ._solve import Form, solve
 
 EPSILONS = {"float32": 2.0**-23, "float64": 2.0**-52}

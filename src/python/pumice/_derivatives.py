@@ -5,7 +5,7 @@ from typing import Any
 
 from . import _eig_rules, _factor_rules, _svd_rules
 from ._algebra import Algebra
-from ._names import type_of
+from ._arguments import type_of
 from ._request import Request, spread
 from ._rules import Composite, Rule, Step, Submit, Substitute
 

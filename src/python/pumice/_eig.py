@@ -2,9 +2,9 @@
 
 from typing import Any, Literal, NamedTuple, overload
 
+from ._arguments import choice
 from ._call import OnError, call, pair_of, square_shape
 from ._frameworks import COMPLEX_TYPES, REAL_TYPES, source_of
-from ._names import choice
 
 Balance = Literal["auto", "permute", "none"]
 Sort = Literal["real", "modulus"] | None

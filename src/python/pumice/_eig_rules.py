@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from ._algebra import Algebra
+from ._arguments import type_of
 from ._eigh import ALL_VALUES, INDEX_RANGE
 from ._frameworks import source_of
-from ._names import type_of
 from ._request import Output, Request, spread
 from ._rules import Step, Submit, with_outputs
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from ._algebra import Algebra
+from ._arguments import type_of
 from ._factor import inv, tri_inv
 from ._frameworks import source_of
 from ._matmul import matmul
-from ._names import type_of
 from ._request import Request
 from ._rules import Step, Submit
 

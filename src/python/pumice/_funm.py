@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ._algebra import Algebra
+from ._arguments import type_of
 from ._call import OnError
 from ._eig import decompose_general
 from ._eigh import decompose_hermitian
 from ._factor import StatusResult, inv
 from ._frameworks import REAL_TYPES, TYPES, source_of
-from ._names import type_of
 from ._request import Status, member_error
 
 # An eigenvalue's condition number times eps is about the error: here 1e-4 and 2e-10.

@@ -11,9 +11,9 @@ from importlib import import_module
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from . import _native
+from ._arguments import choice, positive, refuse_unknown
 from ._eigh import EighResult
-from ._frameworks import Source, source_of
-from ._names import choice
+from ._frameworks import REAL_TYPES, Source, source_of
 from ._operator import ConvergenceWarning, Operator, as_operator, checked, companion
 from ._request import LinAlgError, Status
 from ._terms import CALLBACK, DENSE, Term, cast
@@ -25,6 +25,33 @@ class KrylovInfo(NamedTuple):
     iterations: int
     residual: float
     converged: bool
+
+
+class KrylovResult(NamedTuple):
+    x: Any
+    info: KrylovInfo
+
+
+class EigshInfoResult(NamedTuple):
+    eigenvalues: Any
+    eigenvectors: Any
+    info: KrylovInfo
+
+
+class IluResult(NamedTuple):
+    L: Any
+    U: Any
+
+
+class IluShiftResult(NamedTuple):
+    L: Any
+    U: Any
+    shift: float
+
+
+class IctShiftResult(NamedTuple):
+    L: Any
+    shift: float
 
 
 class SolverOptions(TypedDict, total=False):
@@ -41,13 +68,6 @@ class SolverOptions(TypedDict, total=False):
     dtype: Any
 
 
-def _positive(name: str, value: Any) -> Any:
-    """In C a zero means the default."""
-    if value is not None and not value > 0:
-        raise ValueError(f"{name} must be positive, not {value}")
-    return value or 0
-
-
 def _sparse_like(given: Any, like: Source, starts: Any, indices: Any, values: Any) -> Any:
     shape, framework = (len(starts) - 1,) * 2, like.module.__name__
     if framework == "torch":
@@ -61,7 +81,7 @@ def _factors(
     A: Any, is_cholesky: bool, fill: float, sweeps: int, shift: bool, permute: bool, return_shift: bool, device: object
 ) -> list[Any]:
     op = as_operator(A, device=device)
-    options = is_cholesky, _positive("fill", fill), _positive("sweeps", sweeps), not shift, not permute
+    options = is_cholesky, positive("fill", fill), positive("sweeps", sweeps), not shift, not permute
     used, parts = checked(_native.incomplete_factors, *op._target(), *options)
     arrays = [op._like.empty((length, 1), op.dtype if k % 3 == 2 else "int32") for k, (length, _) in enumerate(parts)]
     for array, (_, part) in zip(arrays, parts, strict=True):
@@ -80,13 +100,14 @@ def parilut(
     shift: bool = True,
     return_shift: bool = False,
     device: object = None,
-) -> tuple[Any, ...]:
+) -> Any:
     """Sparse L and U with A ≈ L U, and at most fill × nnz(A) entries besides L's unit diagonal.
 
     After a breakdown large entries are permuted to the diagonal, so that L is triangular only up to the order of its
     rows. If that is not enough the diagonal is shifted; return_shift=True appends the relative shift.
     """
-    return tuple(_factors(A, False, fill, sweeps, shift, permute, return_shift, device))
+    results = _factors(A, False, fill, sweeps, shift, permute, return_shift, device)
+    return IluShiftResult(*results) if return_shift else IluResult(*results)
 
 
 def parict(
@@ -94,7 +115,7 @@ def parict(
 ) -> Any:
     """Sparse L with A ≈ L Lᴴ, and at most `fill` times the entries of A's lower triangle. Otherwise like parilut."""
     results = _factors(A, True, fill, sweeps, shift, False, return_shift, device)
-    return tuple(results) if return_shift else results[0]
+    return IctShiftResult(*results) if return_shift else results[0]
 
 
 def _operator_for(A: Any, other: Any, options: dict[str, Any]) -> Operator:
@@ -113,7 +134,7 @@ def _preconditioner(M: Any, op: Operator, sweeps: int | str, like: Any = None) -
     )
     lower, upper = (None, None) if is_inverse else M if isinstance(M, tuple | list) else (M, None)
     parts = [companion(part, op, like, is_local=True) for part in (lower, upper, M if is_inverse else None)]
-    count = -choice("sweeps", sweeps, ("auto", "exact")) if isinstance(sweeps, str) else _positive("sweeps", sweeps)
+    count = -choice("sweeps", sweeps, ("auto", "exact")) if isinstance(sweeps, str) else positive("sweeps", sweeps)
     return (*(part and part._handles[0] for part in parts), count), parts
 
 
@@ -127,9 +148,8 @@ def _block(x: Any, op: Operator, name: str) -> tuple[Source, Any]:
     return source, block[:, None] if block.ndim == 1 else block
 
 
-def _solve(name: str, A: Any, b: Any, options: Any) -> tuple[Any, KrylovInfo]:
-    if unknown := options.keys() - SolverOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+def _solve(name: str, A: Any, b: Any, options: Any) -> KrylovResult:
+    refuse_unknown(options, SolverOptions)
     b = source_of(b).array
     op = _operator_for(A, b, {key: options.get(key) for key in ("device", "shape", "dtype")})
     source, block = _block(b, op, "b")
@@ -143,7 +163,7 @@ def _solve(name: str, A: Any, b: Any, options: Any) -> tuple[Any, KrylovInfo]:
         (1e-5 if op.dtype in ("float32", "complex64") else 1e-8) if rtol is None else rtol,
         options.get("atol") or 5e-324,
     )
-    limits = [_positive(key, options.get(key)) for key in ("maxiter", "restart")]
+    limits = [positive(key, options.get(key)) for key in ("maxiter", "restart")]
     settings = options.get("t", 0.0), *tolerances, *limits, guess is not None, preconditioner
     rows = checked(
         _native.solve_iteratively, *op._target(block), name == "cg", source.export(block), source.export(x), settings
@@ -152,15 +172,15 @@ def _solve(name: str, A: Any, b: Any, options: Any) -> tuple[Any, KrylovInfo]:
     info = KrylovInfo(max(iterations), max(residuals), all(flags))
     if not info.converged:
         warnings.warn(f"{name} did not reach its tolerance: {info}", ConvergenceWarning, stacklevel=3)
-    return source.finish([x])[0].reshape(b.shape), info
+    return KrylovResult(source.finish([x])[0].reshape(b.shape), info)
 
 
-def gmres(A: Any, b: Any, **options: Unpack[SolverOptions]) -> tuple[Any, KrylovInfo]:
+def gmres(A: Any, b: Any, **options: Unpack[SolverOptions]) -> KrylovResult:
     """Solves (A + tB) x = b for a vector or a block, by restarted GMRES with M on the right."""
     return _solve("gmres", A, b, options)
 
 
-def cg(A: Any, b: Any, **options: Unpack[SolverOptions]) -> tuple[Any, KrylovInfo]:
+def cg(A: Any, b: Any, **options: Unpack[SolverOptions]) -> KrylovResult:
     """Solves (A + tB) x = b for a vector or a block, where that matrix and M are positive definite."""
     return _solve("cg", A, b, options)
 
@@ -197,15 +217,15 @@ def eigsh(
     if not 0 <= operator.index(k) <= (n := op._spread[0] if op._spread else op.shape[0]):
         raise ValueError(f"k must be from 0 to {n}, not {k}")
     like, metric = op._like, companion(B, op)
-    real = {"complex64": "float32", "complex128": "float64"}.get(op.dtype, op.dtype)
+    real = REAL_TYPES[op.dtype]
     w, v = like.empty((k, 1), real), like.empty((op.shape[0], k), op.dtype)
     origin, start = (like, None) if v0 is None else _block(v0, op, "v0")
     preconditioner, _kept = _preconditioner(M, op, sweeps)
     problem = t, metric and metric._handles[0], choice("which", which, ("smallest", "largest"))
     settings = (
         *problem,
-        _positive("tol", tol),
-        _positive("maxiter", maxiter),
+        positive("tol", tol),
+        positive("maxiter", maxiter),
         seed,
         None if start is None else origin.export(start),
         preconditioner,
@@ -218,4 +238,5 @@ def eigsh(
         error.index, error.status = (), Status.NO_CONVERGENCE
         raise error
     w, v = like.finish([w, v])
-    return (w[:, 0], v, KrylovInfo(iterations, residual, bool(converged))) if return_info else EighResult(w[:, 0], v)
+    info = KrylovInfo(iterations, residual, bool(converged))
+    return EigshInfoResult(w[:, 0], v, info) if return_info else EighResult(w[:, 0], v)

@@ -10,9 +10,9 @@ from functools import cached_property, partial
 from typing import Any
 
 from ._algebra import Algebra
+from ._arguments import type_of
 from ._frameworks import REAL_TYPES, Source, is_differentiated, source_of
 from ._krylov import cg
-from ._names import type_of
 from ._operator import Operator, as_operator
 from ._rules import Composite, Rule, Step
 from ._solve import solve

@@ -3,9 +3,9 @@
 import sys
 from typing import Any
 
+from ._arguments import SHORT_TYPE_NAMES, type_name_of
 from ._call import call, pair_of
 from ._frameworks import FLOATING_TYPES, NARROW_TYPES, Source, TorchSource, kind_of, refuse_derivatives, source_of
-from ._names import SHORT_TYPE_NAMES, type_name_of
 
 _CONVERTIBLE = FLOATING_TYPES + NARROW_TYPES
 _MULTIPLIABLE = (*FLOATING_TYPES, "float16", "bfloat16")

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from . import _native
+from ._arguments import choice, type_name_of
 from ._frameworks import is_differentiated, refuse_derivatives, source_of
-from ._names import choice, type_name_of
 from ._request import LinAlgError, Status
 from ._runtime import CPU, context, cuda, parse_device
 from ._scale import publish, spread_over
@@ -123,7 +123,7 @@ class Operator:
     def __getattr__(self, name: str) -> Any:
         if self._varying and not name.startswith("__"):
             raise NotImplementedError("only logdet can differentiate or trace an operator: give it plain arrays")
-        raise AttributeError(name)
+        return object.__getattribute__(self, name)
 
     @property
     def device(self) -> str:
@@ -158,6 +158,9 @@ class Operator:
         y = source.empty((rows, x.shape[1]), self.dtype)
         checked(_native.apply_operator, *self._target(x), t, adjoint, source.export(x), source.export(y))
         return source.finish([y])[0].reshape((rows, *shape[1:]))
+
+    def __matmul__(self, x: Any) -> Any:
+        return self.matvec(x)
 
     def eigenvalue(self, known: Any, t_known: float, t: Any) -> Any:
         """The eigenvalue of M(t) that is `known` at `t_known`. B must be a multiple of the identity."""

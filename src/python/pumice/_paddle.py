@@ -6,9 +6,9 @@ from typing import Any
 import paddle
 from paddle.jit.dy2static.py_layer import StaticPyLayerContext
 
+from ._arguments import type_of
 from ._derivatives import pull_back, substitute
 from ._frameworks import PaddleSource
-from ._names import type_of
 from ._request import Request, spread
 
 

@@ -3,10 +3,10 @@
 from copy import copy
 from typing import Any, Literal, NamedTuple
 
+from ._arguments import choice, type_of
 from ._call import OnError, call, pair_of, square_shape
 from ._frameworks import REAL_TYPES, Source, TorchSource, source_of
 from ._matmul import convert
-from ._names import choice
 
 Precision = Literal["auto", "full", "fp32", "tf32", "bf16", "fp16"]
 Structure = Literal["gen", "pos"]
@@ -173,7 +173,7 @@ def _broadcast(like: Source, array: Any) -> Any:
         return array
     source = copy(like)
     source.array = array
-    return source.expanded(str(array.dtype).removeprefix("torch."), (*batch, *array.shape[-2:]))
+    return source.expanded(type_of(array), (*batch, *array.shape[-2:]))
 
 
 def lu_solve(

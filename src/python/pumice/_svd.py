@@ -2,10 +2,10 @@
 
 from typing import Any, Literal, NamedTuple
 
+from ._arguments import choice
 from ._call import OnError, call, pair_of
 from ._factor import single_result
 from ._frameworks import REAL_TYPES, Source, source_of
-from ._names import choice
 
 
 class SVDResult(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._algebra import Algebra
-from ._names import type_of
+from ._arguments import type_of
 from ._request import Request
 from ._rules import Step, Submit, with_outputs
 from ._svd import pinv, svd

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
+from ._arguments import type_name_of
 from ._frameworks import TYPES, Source, TorchSource, kind_of, source_of
-from ._names import type_name_of
 from ._runtime import CPU, context
 
 DENSE, CSR, CSC, CALLBACK = range(1, 5)

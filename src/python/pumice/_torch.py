@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from ._arguments import type_of
 from ._derivatives import RULES, pull_back, substitute
 from ._frameworks import TorchSource
-from ._names import type_of
 from ._request import Request, spread
 
 _ROUTINES = (*RULES, "schur", "lu_factor", "cond_estimate", "select")

@@ -3,14 +3,15 @@
 `op` is an Operator or a bare matrix, and `t` a number or an array. The keywords of `Options` serve every sum.
 """
 
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from . import _native
+from ._arguments import choice, positive, refuse_unknown
 from ._frameworks import is_differentiated
-from ._names import choice
 from ._operator import ConvergenceWarning, Operator, Storage, as_operator, checked, companion
 from ._scale import delegate_to
 
@@ -73,8 +74,7 @@ def _real_array(values: Any, name: str) -> Any:
 
 
 def _operator(op: Any, options: Any, is_temporary: bool = True) -> Operator:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    refuse_unknown(options, Options)
     return as_operator(op, is_temporary=is_temporary, **{k: options[k] for k in OPERATOR_OPTIONS if k in options})
 
 
@@ -111,15 +111,13 @@ def _delegate(op: Operator, wanted: tuple[Any, ...], weights: Sequence[Operator 
 
 def _options_for_c(op: Operator, options: Any) -> tuple[Any, ...]:
     """In C a zero means the default, so here zeros are refused, or made tiny."""
-    counts = {name: options.get(name) for name in ("samples", "depth", "max_samples", "max_depth")}
-    for name, value in (*counts.items(), ("confidence", options.get("confidence"))):
-        if value is not None and not value > 0:
-            raise ValueError(f"{name} must be positive, not {value}")
+    counts = [positive(name, options.get(name)) for name in ("samples", "depth", "max_samples", "max_depth")]
+    confidence = positive("confidence", options.get("confidence"))
     method = choice("method", options.get("method", "auto"), METHODS)
-    accuracy = options.get("rtol", 1e-2), options.get("atol", 0.0) or 5e-324, options.get("confidence", 0.95)
+    accuracy = options.get("rtol", 1e-2), options.get("atol", 0.0) or 5e-324, confidence
     switches = not options.get("deflate", True), options.get("reorthogonalize", False)
-    seed = options.get("seed", 0).__index__()
-    return method, *accuracy, seed, *(count or 0 for count in counts.values()), *switches, op._replicas()
+    seed = operator.index(options.get("seed", 0))
+    return method, *accuracy, seed, *counts, *switches, op._replicas()
 
 
 def _estimate(

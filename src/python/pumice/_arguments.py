@@ -1,4 +1,4 @@
-"""What a caller gives by name: types, and choices among options."""
+"""Reading a caller's arguments: the names of types, choices, counts and keywords."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,3 +30,16 @@ def choice(name: str, value: object, choices: Sequence[object]) -> int:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return choices.index(value)
+
+
+def positive(name: str, value: Any) -> Any:
+    """For C, where a zero means the default, as None does here."""
+    if value is not None and not value > 0:
+        raise ValueError(f"{name} must be positive, not {value}")
+    return value or 0
+
+
+def refuse_unknown(options: Any, known: type) -> None:
+    """`known` is the TypedDict of the keywords."""
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
