@@ -4,9 +4,10 @@ import hypothesis
 import pytest
 
 import support
+from installation import in_shell, prefix
 from systems import path
 
-__all__ = ["path"]
+__all__ = ["in_shell", "path", "prefix"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")

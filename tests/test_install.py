@@ -1,13 +1,12 @@
 """What users of an installation see: the header, the Fortran module, the symbols, pkg-config and the CMake package."""
 
-import os
 import re
-import subprocess
 
 import numpy as np
 import pytest
 
 from bench.lapack_calls import ARGUMENTS, symbol
+from installation import needs_fortran, output_of
 from support import BUILD, IS_EMULATED, ROOT, TYPES
 
 pytestmark = pytest.mark.slow
@@ -38,27 +37,6 @@ find_package(pumice REQUIRED)
 add_executable(user "{ROOT}/examples/kpoints.f90")
 target_link_libraries(user pumice::fortran)
 """
-needs_fortran = pytest.mark.skipif(not (BUILD / "fortran").exists(), reason="this build has no Fortran module")
-
-
-def output_of(command, folder, **environment):
-    options = {"cwd": folder, "env": os.environ | environment, "text": True}
-    return subprocess.run(command, shell=True, check=True, stdout=subprocess.PIPE, **options).stdout
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prefix")
-    output_of(f"cmake --install '{BUILD}' --prefix .", folder)
-    return folder
-
-
-@pytest.fixture
-def in_shell(prefix, tmp_path):
-    """Runs a command in an empty folder, where pkg-config and the linkers find the installation."""
-    folder = next(prefix.glob("**/pkgconfig"))
-    paths = {"PKG_CONFIG_PATH": folder, "LD_LIBRARY_PATH": folder.parent, "LIBRARY_PATH": folder.parent}
-    return lambda command: output_of(command, tmp_path, **paths)
 
 
 def test_c_with_pkg_config(prefix, in_shell, tmp_path):
