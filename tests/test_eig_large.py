@@ -8,23 +8,14 @@ import pumice
 from checks import check_eig, check_eig_and_schur, spectral_distance
 from families import FAMILIES, TYPES, make, mixture
 from support import IS_EMULATED, needs_card
+from workload import LARGE_EIG
 
 pytestmark = pytest.mark.gpu
-
-SHRUNKEN = {
-    "eig_gpu_max_n": 0,
-    "eig_gpu_batched_max_n": 0,
-    "eig_gpu_deflation_window": 8,
-    "eig_gpu_chain_steps": 20,
-    "eig_gpu_rounds_per_launch": 3,
-    "eig_gpu_vector_block": 5,
-    "eig_gpu_panel_vectors": 1,
-}
 
 
 @pytest.fixture
 def shrunken():
-    with pumice.tuning(**SHRUNKEN):
+    with pumice.tuning(**LARGE_EIG):
         yield
 
 

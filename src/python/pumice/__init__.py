@@ -5,7 +5,8 @@ from ._eig import EigResult, LeftEigResult, SchurResult, eig, eig_condition, eig
 from ._eigh import EighResult, eigh, eigvalsh
 from ._factor import QRResult, SlogdetResult, cholesky, cond_estimate, inv, qr, slogdet, tri_inv
 from ._funm import funm
-from ._krylov import KrylovInfo, cg, eigsh, gmres, parict, parilut
+from ._ilu import parict, parilut
+from ._krylov import KrylovInfo, cg, eigsh, gmres
 from ._matmul import convert, matmul
 from ._operator import ConvergenceWarning, Operator
 from ._patch import patch, unpatch
