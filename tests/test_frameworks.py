@@ -30,6 +30,15 @@ def test_torch(torch, place, dtype):
         check_eig(expected, w.cpu().numpy(), v.cpu().numpy())
 
 
+def test_torch_sparse_tensors_are_refused(torch):
+    with pytest.raises(TypeError, match="to_dense"):
+        pumice.solve(torch.eye(3).to_sparse(), torch.ones(3))
+
+
+def test_a_numbered_cpu_is_the_cpu(torch):
+    assert pumice.eigvalsh(torch.eye(2), device=torch.device("cpu", 0)).tolist() == [1, 1]
+
+
 def test_torch_integers_are_refused(torch):
     with pytest.raises(TypeError, match="convert"):
         pumice.eig(torch.ones(2, 2, dtype=torch.int64))

@@ -368,7 +368,7 @@ def source_of(array: Any, types: tuple[str, ...] = FLOATING_TYPES) -> Source:
     if kind in (TorchSource, PaddleSource):
         way = ".to(torch.float64)" if kind is TorchSource else '.astype("float64")'
         raise TypeError(f"a tensor of {found.type_name} is not supported: convert it, as with {way}")
-    if found.type_name == "object_" and found.array.ndim == 0:
+    if found.type_name == "object_" and not isinstance(array, list | tuple | found.module.ndarray):
         advice = ": make it dense with toarray(), or see Operator" if hasattr(array, "toarray") else ""
         raise TypeError(f"a dense array is needed here, not {type(array).__name__}{advice}")
     raise TypeError(f"the type must be {', '.join(types[:-1])} or {types[-1]}, not {found.type_name}")

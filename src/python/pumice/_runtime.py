@@ -23,7 +23,7 @@ def cuda(ordinal: int) -> int:
 @cache
 def parse_device(name: str) -> int | None:
     """The device's number in the C API; None for "cuda", which means the GPU at hand."""
-    if name == "cpu":
+    if name in ("cpu", "cpu:0"):  # JAX numbers its CPU
         return CPU
     if match := re.fullmatch(r"cuda(?::(\d{1,6}))?", name):
         return cuda(int(match[1])) if match[1] else None

@@ -182,6 +182,8 @@ def call_in_graph(routine: str, *arguments: Any) -> list[Any]:
 
 
 def submit(source: TorchSource, request: Request, inputs: Sequence[Any]) -> list[Any]:
+    if any(x is not None and x.layout != torch.strided for x in inputs):
+        raise TypeError("a dense tensor is needed here: make it with to_dense(), or see Operator")
     if torch.compiler.is_dynamo_compiling() and request.routine in _ROUTINES:
         return list(call_in_graph(request.routine, *_encode(request, inputs)))
     return _differentiable(source, request, inputs)
