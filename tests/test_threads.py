@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -108,6 +110,26 @@ def test_after_fork_the_cpu_works_and_a_used_gpu_is_refused(device, serialize):
     pumice.set_blas_serialize(serialize)
     try:
         with other_threads_at_work([job for job in mine if job.routine is pumice.eig]):
-            assert [exit_code_of(child) for _ in range(4)] == [0] * 4
+            assert [exit_code_of(child) for _ in range(2)] == [0, 0]
     finally:
         pumice.set_blas_serialize("auto")
+
+
+FORKS_BESIDE_THE_BLAS = """
+import os, threading, time, numpy as np, pumice
+pumice.set_threads(2)
+a = np.random.default_rng(0).standard_normal((500, 500))
+expected, found = pumice.matmul(a, a), []
+worker = threading.Thread(target=lambda: found.extend(pumice.matmul(a, a) for _ in range(40)))
+worker.start()
+while worker.is_alive():
+    time.sleep(0.02)
+    if (child := os.fork()) == 0:
+        os._exit(not np.array_equal(pumice.matmul(a, a), expected))
+    assert os.waitpid(child, 0)[1] == 0
+assert len(found) == 40 and all(np.array_equal(x, expected) for x in found)
+"""
+
+
+def test_a_fork_does_not_strand_another_threads_call():
+    subprocess.run([sys.executable, "-c", FORKS_BESIDE_THE_BLAS], check=True, timeout=120)

@@ -1,4 +1,5 @@
 // Finding, probing and calling the host's BLAS and LAPACK.
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for a lock that prefers writers
 #include "backend/cpu/blas.h"
 
 #include <dlfcn.h>
@@ -37,7 +38,8 @@ typedef struct {
 } library_set;
 
 static struct {
-    pthread_mutex_t lock, call_lock;
+    pthread_mutex_t lock;
+    pthread_rwlock_t call_lock; // calls share it, unless they are serialised
     pthread_cond_t turn_ended;
     char chosen_path[PATH_MAX];
     atomic_bool is_loaded;
@@ -49,8 +51,9 @@ static struct {
     void (*set_threads)(int64_t);
     int (*get_threads)(void);
     int callers, threads, threads_before;
-} blas = {
-    .lock = PTHREAD_MUTEX_INITIALIZER, .call_lock = PTHREAD_MUTEX_INITIALIZER, .turn_ended = PTHREAD_COND_INITIALIZER};
+} blas = {.lock = PTHREAD_MUTEX_INITIALIZER,
+          .call_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+          .turn_ended = PTHREAD_COND_INITIALIZER};
 
 static _Thread_local int bracket_depth, call_depth;
 
@@ -147,10 +150,23 @@ static pumice_status open_first_choice(pumice_context *ctx, library_set *set, co
                 "no BLAS with LAPACK was found: install OpenBLAS, or name one in PUMICE_BLAS");
 }
 
+// OpenBLAS stops its threads at a fork, and another thread's call would wait for them for ever. This runs before that.
+static void hold_calls(void) {
+    if (call_depth == 0)
+        pthread_rwlock_wrlock(&blas.call_lock);
+    pthread_mutex_lock(&blas.lock);
+}
+
+static void resume_calls(void) {
+    pthread_mutex_unlock(&blas.lock);
+    if (call_depth == 0)
+        pthread_rwlock_unlock(&blas.call_lock);
+}
+
 // Only the forking thread lives on in the child, so no turn is under way there.
 static void reset_turns(void) {
     pthread_mutex_init(&blas.lock, NULL);
-    pthread_mutex_init(&blas.call_lock, NULL);
+    blas.call_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     pthread_cond_init(&blas.turn_ended, NULL);
     blas.callers = 0;
 }
@@ -174,7 +190,7 @@ static pumice_status open_blas(pumice_context *ctx) {
         blas.serialize = !strcmp(setting, "on") || !strcmp(setting, "1")    ? PUMICE_SERIALIZE_ON
                          : !strcmp(setting, "off") || !strcmp(setting, "0") ? PUMICE_SERIALIZE_OFF
                                                                             : PUMICE_SERIALIZE_AUTO;
-    pthread_atfork(NULL, NULL, reset_turns);
+    pthread_atfork(hold_calls, resume_calls, reset_turns);
     blas.is_loaded = true;
     return PUMICE_OK;
 }
@@ -267,14 +283,11 @@ pumice_status use_blas_table(const pumice_routine_table *table) {
 void pumice_set_blas_serialize(pumice_serialize mode) { blas.serialize = (int)mode; }
 
 void call_fortran(pumice_function routine, const void *const *arguments, int count) {
-    bool locks = is_serialized();
-    if (locks)
-        pthread_mutex_lock(&blas.call_lock);
-    call_depth++;
+    if (call_depth++ == 0)
+        (is_serialized() ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&blas.call_lock);
     call_any_routine(routine, arguments, count);
-    call_depth--;
-    if (locks)
-        pthread_mutex_unlock(&blas.call_lock);
+    if (--call_depth == 0)
+        pthread_rwlock_unlock(&blas.call_lock);
 }
 
 void begin_blas_calls(int threads) {
