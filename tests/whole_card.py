@@ -180,3 +180,13 @@ def test_tall_singular_values():
     period = gaussian(PERIOD, 64)
     a = repeated(period)
     assert_close(pumice.svdvals(a), pumice.svdvals(period) * (len(a) / PERIOD) ** 0.5)
+
+
+def test_tall_qr_is_right_within_its_limit_and_refused_beyond():
+    period = gaussian(PERIOD, 8)
+    a = repeated(period, 2**28)
+    q, r = pumice.qr(a)
+    assert_close(r.abs(), pumice.qr(period)[1].abs() * (len(a) / PERIOD) ** 0.5)
+    assert_repeats(q @ r, period)
+    with pytest.raises(RuntimeError, match="32-bit"):
+        pumice.qr(repeated(period))

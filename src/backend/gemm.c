@@ -32,10 +32,12 @@ static pumice_status run_blas(pumice_context *ctx, const double alpha[2], const 
     call.c_leading = column_leading(call.c);
     if (!call.a_leading || !call.b_leading || !call.c_leading)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "BLAS cannot take operands that are laid out like these");
-    float single[2][2] = {{(float)alpha[0], (float)alpha[1]}, {(float)beta[0], (float)beta[1]}};
+    // cuBLAS loads a complex number whole, from a multiple of its size.
+    _Alignas(16) float single[2][2] = {{(float)alpha[0], (float)alpha[1]}, {(float)beta[0], (float)beta[1]}};
+    _Alignas(16) double wide[2][2] = {{alpha[0], alpha[1]}, {beta[0], beta[1]}};
     bool is_single = pumice_complex_type(call.c.type) == PUMICE_COMPLEX64;
-    call.alpha = is_single ? (const void *)single[0] : alpha;
-    call.beta = is_single ? (const void *)single[1] : beta;
+    call.alpha = is_single ? (const void *)single[0] : wide[0];
+    call.beta = is_single ? (const void *)single[1] : wide[1];
     return backend_of(call.c.location)->blas(ctx, &call);
 }
 

@@ -18,6 +18,9 @@ typedef struct {
 // LAPACK's blocked QR takes this many columns at a time, at most.
 #define QR_BLOCK 128
 
+// With less, it takes narrower blocks.
+static int64_t qr_work_length(int64_t columns) { return MIN(QR_BLOCK * columns, INT32_MAX); }
+
 static double cube(int64_t n) { return (double)n * (double)n * (double)n; }
 
 // The lower half of a row-major matrix is the upper half of its transpose.
@@ -95,14 +98,14 @@ static void qr_of_member(int64_t member, int thread, void *argument) {
     void *work = p->work + thread * p->work_bytes;
     const fortran_int *m = INT(p->a.rows), *n = INT(p->a.columns), *leading = INT(column_leading(p->a));
     if (p->forms_q)
-        FORTRAN(p->library, ORGQR, p->a.type, m, n, n, a, leading, tau, work, INT(QR_BLOCK * *n), INT(0));
+        FORTRAN(p->library, ORGQR, p->a.type, m, n, n, a, leading, tau, work, INT(qr_work_length(*n)), INT(0));
     else
-        FORTRAN(p->library, GEQRF, p->a.type, m, n, a, leading, tau, work, INT(QR_BLOCK * *n), INT(0));
+        FORTRAN(p->library, GEQRF, p->a.type, m, n, a, leading, tau, work, INT(qr_work_length(*n)), INT(0));
 }
 
 pumice_status lapack_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix tau, bool forms_q) {
     lapack_call call = {
-        .a = a, .tau = tau, .forms_q = forms_q, .work_bytes = QR_BLOCK * a.columns * pumice_type_size(a.type)};
+        .a = a, .tau = tau, .forms_q = forms_q, .work_bytes = qr_work_length(a.columns) * pumice_type_size(a.type)};
     return run_with_work(ctx, &call, forms_q ? ORGQR : GEQRF, (double)a.rows * (double)a.columns * (double)tau.rows,
                          qr_of_member);
 }

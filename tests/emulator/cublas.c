@@ -20,6 +20,8 @@ PUMICE_API int cublasSetMathMode(void *handle, int mode) { return (void)handle, 
 PUMICE_API int cublasGetVersion_v2(void *handle, int *version) { return (void)handle, *version = 0, SUCCESS; }
 
 static number load(pumice_type type, const void *data, int64_t k) {
+    if (type == PUMICE_COMPLEX128 && (uintptr_t)data % sizeof(number) != 0) // cuBLAS would crash, even for a scalar
+        abort();
     return type == PUMICE_FLOAT32      ? ((const float *)data)[k]
            : type == PUMICE_FLOAT64    ? ((const double *)data)[k]
            : type == PUMICE_COMPLEX64  ? ((const float complex *)data)[k]

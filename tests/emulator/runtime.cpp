@@ -67,6 +67,13 @@ cudaError_t cudaFree(void *memory) {
     return cudaSuccess;
 }
 
+cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
+    std::lock_guard<std::mutex> hold(lock);
+    *total = MEMORY_BYTES;
+    *available = MEMORY_BYTES - allocated_bytes;
+    return cudaSuccess;
+}
+
 cudaError_t cudaHostAlloc(void **memory, size_t bytes, unsigned) {
     *memory = std::malloc(bytes);
     return *memory ? cudaSuccess : cudaErrorMemoryAllocation;

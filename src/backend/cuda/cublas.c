@@ -99,8 +99,7 @@ static pumice_status check_cublas(pumice_context *ctx, int result) {
         return PUMICE_OK;
     if (result == CUBLAS_WRONG_ARCHITECTURE || result == CUBLAS_UNSUPPORTED)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "this GPU or its cuBLAS does not support the operation in this format");
-    return fail(ctx, result == CUBLAS_ALLOCATION_FAILED ? PUMICE_OUT_OF_MEMORY : PUMICE_DEVICE_ERROR,
-                "cuBLAS failed with status %d", result);
+    return library_failed(ctx, "cuBLAS", result, result == CUBLAS_ALLOCATION_FAILED);
 }
 
 // One handle for each stream that can be busy, since a handle owns workspace.
@@ -109,7 +108,8 @@ static pumice_status prepare_handle(pumice_context *ctx, void **handle) {
         TRY(require(ctx, routine));
     void **slot = &ctx->gpu->cublas[stream_number(ctx)];
     if (!*slot) {
-        TRY(check_cublas(ctx, ((int (*)(void **))cublas.routines[CREATE])(slot)));
+        TRY(check_cublas(ctx, ((int (*)(void **))cublas.routines[CREATE])(handle))); // a failure may leave anything
+        *slot = *handle;
         TRY(check_cublas(ctx, ((int (*)(void *, int))cublas.routines[SET_MATH])(*slot, ACCUMULATE_IN_FULL)));
     }
     *handle = *slot;

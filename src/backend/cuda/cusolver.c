@@ -1,5 +1,6 @@
 // cuSOLVER, which gives the QR factorisation of large matrices. It is loaded when first needed.
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -53,17 +54,18 @@ static void open_library(void) {
 static pumice_status check_cusolver(pumice_context *ctx, int result) {
     if (result == CUSOLVER_SUCCESS)
         return PUMICE_OK;
-    return fail(ctx, result == CUSOLVER_ALLOCATION_FAILED ? PUMICE_OUT_OF_MEMORY : PUMICE_DEVICE_ERROR,
-                "cuSOLVER failed with status %d", result);
+    return library_failed(ctx, "cuSOLVER", result, result == CUSOLVER_ALLOCATION_FAILED);
 }
 
 static pumice_status prepare_handle(pumice_context *ctx) {
     pthread_once(&opened, open_library);
     if (*cusolver.error)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "cuSOLVER could not be loaded: %s", cusolver.error);
-    if (!ctx->gpu->cusolver)
-        TRY(check_cusolver(ctx, cusolver.create(&ctx->gpu->cusolver)));
-    return check_cusolver(ctx, cusolver.set_stream(ctx->gpu->cusolver, ctx->stream));
+    void *handle = ctx->gpu->cusolver;
+    if (!handle)
+        TRY(check_cusolver(ctx, cusolver.create(&handle))); // a failure may leave anything
+    ctx->gpu->cusolver = handle;
+    return check_cusolver(ctx, cusolver.set_stream(handle, ctx->stream));
 }
 
 void close_cusolver(gpu_link *gpu) {
@@ -76,8 +78,12 @@ pumice_status cusolver_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix ta
     const qr_routines *qr = &cusolver.qr[a.type];
     void *handle = ctx->gpu->cusolver;
     int m = (int)a.rows, n = (int)a.columns, leading = column_leading(a), length = 0;
-    TRY(check_cusolver(ctx, forms_q ? qr->form_length(handle, m, n, n, a.data, leading, tau.data, &length)
-                                    : qr->factor_length(handle, m, n, a.data, leading, &length)));
+    bool fits = (int64_t)leading * n <= INT_MAX; // else the length of the workspace may wrap round to anything
+    if (fits)
+        TRY(check_cusolver(ctx, forms_q ? qr->form_length(handle, m, n, n, a.data, leading, tau.data, &length)
+                                        : qr->factor_length(handle, m, n, a.data, leading, &length)));
+    if (!fits || length < 0)
+        return fail(ctx, PUMICE_NOT_SUPPORTED, "%d x %d is too large for the 32-bit integers of cuSOLVER's QR", m, n);
     char *work;
     size_t bytes = (size_t)length * pumice_type_size(a.type);
     TRY(acquire_workspace(ctx, a.location, bytes + sizeof(int), (void **)&work));

@@ -22,6 +22,8 @@ typedef struct gpu_link {
 } gpu_link;
 
 pumice_status check_cuda(pumice_context *ctx, cudaError_t error);
+// For a failure of cuBLAS or cuSOLVER, which give several statuses to a lack of memory.
+pumice_status library_failed(pumice_context *ctx, const char *library, int result, bool is_allocation);
 
 // The blocks that may wait for one another.
 int resident_blocks(const pumice_context *ctx);
