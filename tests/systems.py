@@ -10,6 +10,7 @@ import pumice
 BLOCKED = {
     "factor_cpu_team_max_n": 0,
     "factor_gpu_team_max_n": 0,
+    "lu_cpu_by_rows_max_n": 20,
     "factor_base": 8,
     "factor_depth": 32,
     "factor_narrow_depth": 32,

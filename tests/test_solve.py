@@ -44,6 +44,14 @@ def test_forms_and_halves(device, path, trans, structure):
     assert ((info.backward_error > 0) & (info.backward_error < 1e-15)).all()
 
 
+def assert_factors(a, f):
+    order, rows, columns = np.moveaxis(f.pivots, -1, 0)
+    scaled = np.take_along_axis(a * 2.0 ** (rows[..., None] + columns[:, None]), order[..., None], 1).astype(a.dtype)
+    lower, upper = np.tril(f.triangles, -1) + np.eye(a.shape[-1]), np.triu(f.triangles)
+    assert abs(lower).max() < 1.415
+    assert_small(lower @ upper - scaled, scaled)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("n", "threads", "cluster"), [(70, 256, 16), (100, 64, 16), (150, 32, 16), (150, 32, 2), (125, 32, 0), (200, 32, 0)]
@@ -53,12 +61,31 @@ def test_every_kind_of_leaf_gives_the_same_factors(dtype, n, threads, cluster):
     a = gaussian(dtype, 2 if n < 150 else 1, n, n)
     with pumice.tuning(lu_leaf_threads=threads, lu_cluster_blocks=cluster):
         f = pumice.lu_factor(a, device="cuda")
-    order, rows, columns = np.moveaxis(f.pivots, -1, 0)
-    scaled = np.take_along_axis(a * 2.0 ** (rows[..., None] + columns[:, None]), order[..., None], 1).astype(dtype)
-    lower, upper = np.tril(f.triangles, -1) + np.eye(n), np.triu(f.triangles)
-    assert abs(lower).max() < 1.415
-    assert_small(lower @ upper - scaled, scaled)
+    assert_factors(a, f)
     assert np.array_equal(f.pivots, pumice.lu_factor(a, device="cuda").pivots)
+
+
+@pytest.mark.parametrize("vector_bytes", [0, 32, 64])
+def test_the_cpus_factors_at_every_edge_of_a_panel_a_band_and_a_span(dtype, vector_bytes):
+    for n in (*range(1, 36), 65, 130, 259):
+        rows, columns = 2.0 ** np.random.default_rng(n).integers(-20, 20, (2, n))
+        a = (gaussian(dtype, 2, n, n) * rows[:, None] * columns).astype(dtype)
+        with pumice.tuning(cpu_vector_bytes=vector_bytes):
+            f = pumice.lu_factor(a)
+            assert_factors(a, f)
+            for form in stride_forms(a).values():
+                assert np.array_equal(pumice.lu_factor(form).triangles, f.triangles)
+        parts = np.maximum(abs(a.real), abs(a.imag)) * 2.0 ** f.pivots[..., 1:2]
+        for largest in parts.max(-1), (parts * 2.0 ** f.pivots[:, None, :, 2]).max(-2):
+            assert ((largest >= 1) & (largest < 2)).all()
+
+
+def test_a_batch_of_many_pieces(dtype):
+    a, b = gaussian(dtype, 700, 35, 35), gaussian(dtype, 700, 35, 1, seed=1)
+    a[333, 34, 34], a[699, 20] = np.nan, 0
+    x, status = statuses(a, b)
+    assert {k: code for k, code in enumerate(status) if code} == {333: Status.NOT_FINITE, 699: Status.SINGULAR}
+    assert_solves(*(np.delete(array, [333, 699], 0) for array in (a, x, b)))
 
 
 @pytest.mark.gpu

@@ -97,3 +97,19 @@ def test_any_strides(device, path):
     for routine in pumice.cholesky, pumice.tri_inv:
         for form in stride_forms(a).values():
             np.testing.assert_allclose(routine(form, device=device), routine(a, device=device), atol=1e-14)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("n", [65, 258])
+def test_halves_across_bands_and_spans(dtype, n, upper):
+    a = definite(dtype, 1, n)
+    for routine, options in (pumice.cholesky, {"upper": upper}), (pumice.tri_inv, {"lower": not upper}):
+        expected = routine(a, **options)
+        for form in stride_forms(hidden(a, upper)).values():
+            assert_small(routine(form, **options) - expected, expected)
+        for place in (0, n - 1), (n - 1, n - 1), (n - 2, n - 1):
+            spoilt = a.copy()
+            spoilt[0][place if upper else place[::-1]] = np.inf
+            assert routine(spoilt, **options, on_error="nan", return_status=True).status == pumice.Status.NOT_FINITE
+    factor = pumice.cholesky(a)[0].astype(complex)
+    assert_small(factor @ factor.conj().T - a, a)

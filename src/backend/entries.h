@@ -22,7 +22,7 @@ typedef struct {
     bool divides;            // or divided
 } line_map;
 
-// A matrix as a pass sees it. What is not part of it is never read.
+// A matrix as a pass sees it. What is not part of it may hold anything.
 typedef struct {
     pumice_matrix a;
     matrix_part part;
@@ -31,6 +31,7 @@ typedef struct {
     line_map rows, columns;
     // If set, a member whose status is PUMICE_OK gets `if_not_finite` when it has such an entry.
     int32_t *statuses, if_not_finite;
+    bool skips_sums; // a measure of the rows may leave out all but their largest entries
 } entry_source;
 
 entry_source transposed_source(entry_source from);

@@ -22,6 +22,10 @@ static const struct {
     // A team takes the whole matrix; the blocked algorithms above.
     [FACTOR_CPU_TEAM_MAX_N] = {"factor_cpu_team_max_n", ALL(32)},
     [FACTOR_GPU_TEAM_MAX_N] = {"factor_gpu_team_max_n", ALL(32)},
+    // Cholesky's factor and a triangle's inverse have less work for each entry that a CPU gathers into lanes.
+    [TRIANGLE_CPU_TEAM_MAX_N] = {"triangle_cpu_team_max_n", {20, 16, 20, 16}},
+    // Our own elimination, while the matrix is near the core; LAPACK's above.
+    [LU_CPU_BY_ROWS_MAX_N] = {"lu_cpu_by_rows_max_n", ALL(256)},
     // The order at which the GPU's recursions end, if the kernels take that much.
     [FACTOR_BASE] = {"factor_base", ALL(128)},
     // The greatest depth of the trailing update, in full precision and below it: enough to be bound by arithmetic.

@@ -10,9 +10,9 @@ BEGIN_C
 // GPU a precision other than full wants a row-major matrix in single precision, with entries near 1.
 pumice_status factor_definite(pumice_context *ctx, pumice_matrix a, pumice_precision precision);
 
-// P a = L U, for `a` in the layout that is_factor_layout() wants. The rows of `order` are exchanged with those of `a`,
-// and `exchanges`, if set, counts that for each member. A zero pivot is passed over. The precision is as above;
-// below full, the GPU does without pivoting if there is no `order`.
+// P a = L U, for `a` in a layout that is_factor_layout() or take_factors() gives. The rows of `order` are exchanged
+// with those of `a`, and `exchanges`, if set, counts that for each member. A zero pivot is passed over. The precision
+// is as above; below full, the GPU does without pivoting if there is no `order`.
 pumice_status factor_general(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges,
                              pumice_precision precision);
 
@@ -31,7 +31,6 @@ pumice_status invert_lower(pumice_context *ctx, pumice_matrix l, bool is_unit, p
 pumice_status factor_definite_on_cpu(pumice_context *ctx, pumice_matrix a);
 pumice_status factor_general_on_cpu(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges);
 pumice_status lapack_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix tau, bool forms_q);
-pumice_status invert_lower_on_cpu(pumice_context *ctx, pumice_matrix l, bool is_unit);
 
 pumice_status factor_definite_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_precision precision);
 pumice_status factor_general_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges,

@@ -1,15 +1,18 @@
 // The blocked factorisations on the CPU.
+#include "backend/cpu/cohorts.h"
 #include "backend/cpu/products.h"
 #include "backend/cpu/threads.h"
+#include "backend/cpu/variants.h"
 #include "backend/wide.h"
 #include "factor/blocked.h"
+#include "factor/on_cpu.h"
 
 typedef struct {
     const blas_library *library;
     pumice_matrix a; // column-major
-    const char *half, *diagonal;
-    pumice_matrix order, tau;
-    int32_t *exchanges;
+    const char *half;
+    pivoted_batch pivoted;
+    pumice_matrix tau;
     bool forms_q;
     char *work; // for each thread
     size_t work_bytes;
@@ -45,21 +48,6 @@ pumice_status factor_definite_on_cpu(pumice_context *ctx, pumice_matrix a) {
     return PUMICE_OK;
 }
 
-static void invert_member(int64_t member, int thread, void *argument) {
-    (void)thread;
-    const lapack_call *p = argument;
-    FORTRAN(p->library, TRTRI, p->a.type, p->half, p->diagonal, INT(p->a.rows), pumice_members(p->a, member, 1).data,
-            INT(column_leading(p->a)), INT(0));
-}
-
-pumice_status invert_lower_on_cpu(pumice_context *ctx, pumice_matrix l, bool is_unit) {
-    lapack_call call = on_lower_half(l);
-    call.diagonal = is_unit ? "U" : "N";
-    TRY(load_routine(ctx, TRTRI, l.type, &call.library));
-    for_each_member(l.batch, cube(l.rows) / 6, invert_member, &call);
-    return PUMICE_OK;
-}
-
 static pumice_status run_with_work(pumice_context *ctx, lapack_call *call, blas_routine routine, double work,
                                    void (*body)(int64_t, int, void *)) {
     TRY(load_routine(ctx, routine, call->a.type, &call->library));
@@ -77,18 +65,18 @@ static void factor_general_member(int64_t member, int thread, void *argument) {
             INT(column_leading(p->a)), pivots, INT(0));
     for (int64_t k = 0; k < n; k++) {
         int64_t pivot = fortran_entry(p->library, pivots, k) - 1;
-        if (pivot <= k || pivot >= n) // NaN can make it anything
-            continue;
-        int32_t row = *index_at(&p->order, member, k);
-        *index_at(&p->order, member, k) = *index_at(&p->order, member, pivot);
-        *index_at(&p->order, member, pivot) = row;
-        if (p->exchanges)
-            p->exchanges[member]++;
+        if (pivot > k && pivot < n) // NaN can make it anything
+            record_exchange(&p->pivoted, member, k, pivot);
     }
 }
 
 pumice_status factor_general_on_cpu(pumice_context *ctx, pumice_matrix a, pumice_matrix order, int32_t *exchanges) {
-    lapack_call call = {.a = a, .order = order, .exchanges = exchanges, .work_bytes = a.rows * sizeof(fortran_int)};
+    lapack_call call = {.a = a, .pivoted = {a, order, exchanges}, .work_bytes = a.rows * sizeof(fortran_int)};
+#ifdef __x86_64__
+    if (!column_leading(a))
+        return (widest_lanes(ctx, a.type) == 64 ? OF_TYPE(a.type, factor_rows_in_avx512_lanes)
+                                                : OF_TYPE(a.type, factor_rows_in_avx2_lanes))(ctx, &call.pivoted);
+#endif
     return run_with_work(ctx, &call, GETRF, cube(a.rows) / 3, factor_general_member);
 }
 

@@ -6,6 +6,9 @@
 
 // Twice this still fits an int.
 #define MAX_ORDER (1 << 29)
+// Of the matrices that each thread has in one piece, which is whole cohorts of any width.
+#define PIECE_BYTES (256 << 10)
+#define MOST_LANES 16
 
 pumice_status check_square_operand(pumice_context *ctx, const char *name, pumice_matrix a) {
     TRY(check_floating(ctx, name, a));
@@ -46,6 +49,26 @@ pumice_status clear_statuses(pumice_context *ctx, pumice_matrix a, status_sink s
     return backend_of(a.location)->clear(ctx, statuses.codes, a.batch * sizeof *statuses.codes);
 }
 
+typedef struct {
+    batch_call call;
+    __typeof__(((batch_call *)NULL)->run) run_piece;
+} pieced_call;
+
+// The CPU makes several passes over a chunk, so it takes it in pieces that stay in the cache.
+static pumice_status run_in_pieces(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
+                                   status_sink statuses) {
+    int64_t batch = chunk[0].batch, each = PIECE_BYTES / MAX(member_bytes(chunk[0]), 1);
+    int64_t pieces = MAX(batch / (MAX(each, 1) * pumice_get_threads()), 1);
+    int64_t size = (int64_t)round_up(divide_up(batch, pieces), each < MOST_LANES ? 1 : MOST_LANES);
+    for (int64_t first = 0; first < batch; first += size) {
+        pumice_matrix piece[MAX_OPERANDS];
+        for (int k = 0; k < MAX_OPERANDS; k++)
+            piece[k] = pumice_members(chunk[k], first, MIN(size, batch - first));
+        TRY(((const pieced_call *)call)->run_piece(ctx, call, piece, (status_sink){statuses.codes + first}));
+    }
+    return PUMICE_OK;
+}
+
 pumice_status run_factor_call(pumice_context *ctx, batch_call *call, pumice_matrix output, int32_t *info) {
     pumice_matrix a = call->operands[0].view;
     call->device = ctx->device;
@@ -56,5 +79,8 @@ pumice_status run_factor_call(pumice_context *ctx, batch_call *call, pumice_matr
     call->has_statuses = true;
     call->info = info;
     call->info_location = output.location;
-    return run_batch(ctx, call);
+    pieced_call pieced = {*call, call->run};
+    if (ctx->device == PUMICE_CPU && a.batch > 1)
+        pieced.call.run = run_in_pieces;
+    return run_batch(ctx, &pieced.call);
 }

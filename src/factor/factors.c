@@ -1,5 +1,6 @@
 #include "factor/factors.h"
 
+#include "backend/cpu/cohorts.h"
 #include "factor/blocked.h"
 #include "factor/call.h"
 #include "factor/review.h"
@@ -19,14 +20,17 @@ bool is_factor_layout(pumice_matrix a) {
     return a.batch_stride >= 0 && column_leading(a.location == PUMICE_CPU ? a : transpose(a));
 }
 
-factors take_factors(arena *memory, pumice_matrix a, pumice_precision precision, bool is_definite) {
+factors take_factors(arena *memory, const pumice_context *ctx, pumice_matrix a, pumice_precision precision,
+                     bool is_definite) {
     factors f = {.precision = precision, .is_definite = is_definite};
     pumice_type type = factor_type(a.type, precision);
     size_t size = pumice_type_size(type), line = round_up(a.rows * size, LINE_BYTES);
     line += a.location == PUMICE_CPU && line % CONFLICT_BYTES == 0 ? LINE_BYTES : 0;
     f.triangles = take_columns(memory, a, type, (int64_t)(line / size), a.rows);
     f.triangles.rows = a.rows;
-    f.triangles = a.location == PUMICE_CPU ? f.triangles : transpose(f.triangles);
+    if (a.location != PUMICE_CPU ||
+        (!is_definite && widest_lanes(ctx, type) > 0 && a.rows <= tuned(ctx, LU_CPU_BY_ROWS_MAX_N, type)))
+        f.triangles = transpose(f.triangles);
     f.pivots = take_columns(memory, a, PUMICE_INT32, a.rows, PIVOT_COLUMNS);
     f.sizes_of_u = arena_take(memory, a.batch * a.rows, sizeof(row_size), 0);
     f.sizes_of_a = arena_take(memory, a.batch * a.rows, sizeof(row_size), 0);
@@ -34,9 +38,9 @@ factors take_factors(arena *memory, pumice_matrix a, pumice_precision precision,
     return f;
 }
 
-size_t factor_bytes(pumice_matrix a) {
+size_t factor_bytes(const pumice_context *ctx, pumice_matrix a) {
     arena measure = {NULL, 0};
-    take_factors(&measure, pumice_members(a, 0, 1), PUMICE_PRECISION_FULL, false);
+    take_factors(&measure, ctx, pumice_members(a, 0, 1), PUMICE_PRECISION_FULL, false);
     return measure.used;
 }
 
@@ -82,8 +86,8 @@ pumice_status compute_factors(pumice_context *ctx, pumice_matrix a, blas_half ha
         TRY(measure_rows(ctx, &(entry_source){f->triangles}, pumice_none(), f->sizes_of_a));
     TRY(factor_general(ctx, f->triangles, f->skips_pivoting ? pumice_none() : pivot_column(f, ROW_ORDER), f->exchanges,
                        f->precision));
-    entry_source u = {f->triangles, ONE_HALF, UPPER_HALF};
-    if (a.location == PUMICE_CPU) // only the largest of all matters, so the lines are read as they lie
+    entry_source u = {f->triangles, ONE_HALF, UPPER_HALF, .skips_sums = true};
+    if (a.location == PUMICE_CPU && !column_leading(u.a)) // only the largest of all matters, and rows fill the lanes
         u = transposed_source(u);
     if (f->sizes_of_u)
         TRY(measure_rows(ctx, &u, pumice_none(), f->sizes_of_u));
@@ -107,31 +111,22 @@ static pumice_status shuffle_columns(pumice_context *ctx, const factors *f, int 
     return review(ctx, &(review_job){SHUFFLE, .a = f->column_order, .variant = (int)step});
 }
 
-static factors take_requested(arena *memory, factor_request request) {
-    factors f = take_factors(memory, request.a, PUMICE_PRECISION_FULL, request.is_definite);
+static factors take_requested(arena *memory, const pumice_context *ctx, factor_request request) {
+    factors f = take_factors(memory, ctx, request.a, PUMICE_PRECISION_FULL, request.is_definite);
     f.sizes_of_a = NULL;
     if (request.shuffles)
         f.column_order = take_columns(memory, request.a, PUMICE_INT32, request.a.rows, 1);
     return f;
 }
 
-static pumice_status factor_and_use(pumice_context *ctx, factor_request r, factors f, factor_use *use,
-                                    const void *argument) {
+pumice_status with_factors(pumice_context *ctx, factor_request r, factor_use *use, const void *argument) {
+    CARVE(f, ctx, r.a.location, take_requested, ctx, r);
     int exchanges = 0;
     if (r.shuffles)
         TRY(shuffle_columns(ctx, &f, &exchanges));
     TRY(survey(ctx, r.a, r.half, &f, r.statuses));
     TRY(compute_factors(ctx, r.a, r.half, &f, r.statuses));
     return use(ctx, &f, exchanges, argument);
-}
-
-pumice_status with_factors(pumice_context *ctx, factor_request request, factor_use *use, const void *argument) {
-    arena memory = {NULL, 0};
-    take_requested(&memory, request);
-    TRY(open_arena(ctx, request.a.location, &memory));
-    pumice_status status = factor_and_use(ctx, request, take_requested(&memory, request), use, argument);
-    release_workspace(ctx, request.a.location, memory.base);
-    return status;
 }
 
 typedef struct {
@@ -160,9 +155,27 @@ static pumice_status substitute_twice(pumice_context *ctx, const factors *f, boo
     return (is_exact ? substitute : substitute_roughly)(ctx, l.form == PLAIN ? u : l, y);
 }
 
+// Replaces a map by the one that takes its lines back, and scales them as it does.
+static pumice_status undo_order(pumice_context *ctx, line_map *map, pumice_matrix undone) {
+    TRY(review(ctx, &(review_job){UNDO_ORDER, .a = map->order, .x = undone, .exponents = map->exponents}));
+    *map = (line_map){block_of(undone, 0, 0, undone.rows, 1), block_of(undone, 0, 1, undone.rows, 1)};
+    return PUMICE_OK;
+}
+
+// A⁻¹ = C U⁻¹ L⁻¹ P R. With P R left to the end, the zeros of the identity save a quarter of the work.
+static pumice_status invert_factors(pumice_context *ctx, const factors *f, entry_source out, pumice_matrix undone,
+                                    pumice_matrix x) {
+    out.columns = row_map(f, true);
+    TRY(undo_order(ctx, &out.columns, undone));
+    TRY(invert_lower(ctx, f->triangles, true, out.a));
+    TRY(substitute(ctx, (triangle){f->triangles, UPPER_HALF, PLAIN}, out.a));
+    return map_entries(ctx, &out, x, false);
+}
+
 // The transpose of a Hermitian matrix is its conjugate. For factors in a lesser precision, each column of b is brought
 // near 1 first.
-static pumice_status solve_in(pumice_context *ctx, const factors *f, inverse_call call, solve_work w) {
+pumice_status apply_inverse(pumice_context *ctx, const factors *f, inverse_call call) {
+    CARVE(w, ctx, call.x.location, take_solve_work, f, call.x);
     bool conjugates = f->is_definite && call.is_transposed;
     entry_source in = call.b, out = {w.y, .conjugates = call.conjugates_x != conjugates};
     in.conjugates ^= conjugates;
@@ -170,11 +183,11 @@ static pumice_status solve_in(pumice_context *ctx, const factors *f, inverse_cal
     out.rows = call.is_transposed ? row_map(f, true) : column_map(f);
     out.statuses = in.statuses;
     out.if_not_finite = PUMICE_OVERFLOW;
-    if (out.rows.order.data) {
-        TRY(review(ctx,
-                   &(review_job){UNDO_ORDER, .a = out.rows.order, .x = w.undone, .exponents = out.rows.exponents}));
-        out.rows = (line_map){block_of(w.undone, 0, 0, w.y.rows, 1), block_of(w.undone, 0, 1, w.y.rows, 1)};
-    }
+    if (in.part == IDENTITY_MATRIX && w.y.location == PUMICE_CPU && !f->is_definite && !call.is_transposed &&
+        !out.rows.order.data)
+        return invert_factors(ctx, f, out, w.undone, call.x);
+    if (out.rows.order.data)
+        TRY(undo_order(ctx, &out.rows, w.undone));
     if (f->precision != PUMICE_PRECISION_FULL) {
         entry_source columns = transposed_source(in);
         TRY(measure_rows(ctx, &columns, w.size_exponents, NULL));
@@ -184,13 +197,4 @@ static pumice_status solve_in(pumice_context *ctx, const factors *f, inverse_cal
     TRY(map_entries(ctx, &in, w.y, false));
     TRY(substitute_twice(ctx, f, call.is_transposed, w.y));
     return map_entries(ctx, &out, call.x, call.adds);
-}
-
-pumice_status apply_inverse(pumice_context *ctx, const factors *f, inverse_call call) {
-    arena memory = {NULL, 0};
-    take_solve_work(&memory, f, call.x);
-    TRY(open_arena(ctx, call.x.location, &memory));
-    pumice_status status = solve_in(ctx, f, call, take_solve_work(&memory, f, call.x));
-    release_workspace(ctx, call.x.location, memory.base);
-    return status;
 }

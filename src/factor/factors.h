@@ -32,8 +32,9 @@ pumice_type factor_type(pumice_type type, pumice_precision precision);
 bool is_factor_layout(pumice_matrix a);
 
 // All that `a` needs, but for the column order.
-factors take_factors(arena *memory, pumice_matrix a, pumice_precision precision, bool is_definite);
-size_t factor_bytes(pumice_matrix a);
+factors take_factors(arena *memory, const pumice_context *ctx, pumice_matrix a, pumice_precision precision,
+                     bool is_definite);
+size_t factor_bytes(const pumice_context *ctx, pumice_matrix a);
 
 // Clears the statuses, and finds R and the sizes of A's rows. A definite matrix is given by one half.
 pumice_status survey(pumice_context *ctx, pumice_matrix a, blas_half half, const factors *f, status_sink statuses);

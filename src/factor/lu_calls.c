@@ -26,18 +26,14 @@ static pumice_status factor_chunk(pumice_context *ctx, const batch_call *call, c
                                   status_sink statuses) {
     const factor_plan *plan = call->plan;
     factors f = {chunk[1], chunk[2], plan->precision, plan->given->positive_definite};
-    arena memory = {NULL, 0};
+    blas_half half = plan->given->upper ? UPPER_HALF : LOWER_HALF;
     if (chunk[0].rows == 0)
         return clear_statuses(ctx, chunk[0], statuses);
-    if (!is_factor_layout(f.triangles)) {
-        take_factors(&memory, chunk[0], f.precision, false);
-        TRY(open_arena(ctx, call->device, &memory));
-        f.triangles = take_factors(&memory, chunk[0], f.precision, false).triangles;
-    }
-    pumice_status status =
-        factor_into(ctx, chunk[0], plan->given->upper ? UPPER_HALF : LOWER_HALF, f, chunk[1], statuses);
-    release_workspace(ctx, call->device, memory.base);
-    return status;
+    if (is_factor_layout(f.triangles))
+        return factor_into(ctx, chunk[0], half, f, chunk[1], statuses);
+    CARVE(own, ctx, call->device, take_factors, ctx, chunk[0], f.precision, f.is_definite);
+    f.triangles = own.triangles;
+    return factor_into(ctx, chunk[0], half, f, chunk[1], statuses);
 }
 
 pumice_status pumice_lu_factor(pumice_context *ctx, const pumice_factors *f, int32_t *info) {
@@ -47,7 +43,7 @@ pumice_status pumice_lu_factor(pumice_context *ctx, const pumice_factors *f, int
     TRY(check_shape(ctx, "a", f->a, f->a.type, f->triangles.rows, f->triangles.rows, f->triangles.batch));
     batch_call call = {
         .operands = {{"a", f->a, INPUT}, {"the triangles", f->triangles, OUTPUT}, {"the pivots", f->pivots, OUTPUT}},
-        .bytes_per_member = 2 * factor_bytes(f->a),
+        .bytes_per_member = 2 * factor_bytes(ctx, f->a),
         .plan = &plan,
         .run = factor_chunk};
     return run_factor_call(ctx, &call, f->triangles, info);
@@ -74,7 +70,7 @@ static pumice_status find_determinant_again(pumice_context *ctx, const void *arg
 static pumice_status determinant_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
                                        status_sink statuses) {
     small_job job = {SMALL_DETERMINANT, chunk[0], .x = chunk[1], chunk[2], statuses};
-    if (suits_teams(ctx, call->device, job.a.type, job.a.rows))
+    if (suits_teams(ctx, call->device, job.a.type, job.a.rows, job.a.batch))
         return run_small_job(ctx, &job);
     TRY(with_factors(ctx, (factor_request){job.a, statuses}, multiply_pivots, &job));
     TRY(repair_growth(ctx, job, find_determinant_again, &job));
@@ -87,7 +83,8 @@ pumice_status pumice_slogdet(pumice_context *ctx, pumice_matrix a, pumice_matrix
     TRY(check_shape(ctx, "sign", sign, a.type, 1, 1, a.batch));
     TRY(check_shape(ctx, "logabsdet", logabsdet, pumice_real_type(a.type), 1, 1, a.batch));
     batch_call call = {.operands = {{"a", a, INPUT}, {"sign", sign, OUTPUT}, {"logabsdet", logabsdet, OUTPUT}},
-                       .bytes_per_member = suits_teams(ctx, ctx->device, a.type, a.rows) ? 0 : factor_bytes(a),
+                       .bytes_per_member =
+                           suits_teams(ctx, ctx->device, a.type, a.rows, a.batch) ? 0 : factor_bytes(ctx, a),
                        .run = determinant_chunk};
     return run_factor_call(ctx, &call, sign, info);
 }
@@ -137,7 +134,7 @@ pumice_status pumice_cond_estimate(pumice_context *ctx, pumice_matrix a, pumice_
     if (a.rows == 0 && a.batch > 0)
         return fail(ctx, PUMICE_BAD_ARGUMENT, "an empty matrix has no condition number");
     batch_call call = {.operands = {{"a", a, INPUT}, {"the estimate", estimate, OUTPUT}},
-                       .bytes_per_member = 2 * factor_bytes(a),
+                       .bytes_per_member = 2 * factor_bytes(ctx, a),
                        .run = condition_chunk};
     return run_factor_call(ctx, &call, estimate, info);
 }

@@ -22,7 +22,8 @@ static qr_work take_qr_work(arena *memory, pumice_matrix a) {
     return w;
 }
 
-static pumice_status factor_by_library(pumice_context *ctx, const small_job *job, qr_work w) {
+static pumice_status factor_by_library(pumice_context *ctx, const small_job *job) {
+    CARVE(w, ctx, job->a.location, take_qr_work, job->a);
     int64_t rank = w.tau.rows;
     entry_source given = {job->a, .columns.exponents = w.exponents, .statuses = job->statuses.codes, PUMICE_NOT_FINITE};
     entry_source r = {block_of(w.a, 0, 0, rank, w.a.columns), ONE_HALF, UPPER_HALF,
@@ -45,21 +46,14 @@ static pumice_status qr_chunk(pumice_context *ctx, const batch_call *call, const
     small_job job = {SMALL_QR, chunk[0], .x = chunk[1], chunk[2], statuses};
     if (is_empty(job.a))
         return clear_statuses(ctx, job.a, statuses);
-    if (*(const bool *)call->plan)
-        return run_small_job(ctx, &job);
-    arena memory = {NULL, 0};
-    take_qr_work(&memory, job.a);
-    TRY(open_arena(ctx, call->device, &memory));
-    pumice_status status = factor_by_library(ctx, &job, take_qr_work(&memory, job.a));
-    release_workspace(ctx, call->device, memory.base);
-    return status;
+    return *(const bool *)call->plan ? run_small_job(ctx, &job) : factor_by_library(ctx, &job);
 }
 
 // cuSOLVER takes one member after another, so a batch stays with the teams for longer.
 static bool is_for_teams(const pumice_context *ctx, pumice_matrix a) {
     double work = (double)a.rows * (double)a.columns * (double)MAX(MIN(a.rows, a.columns), 32);
     double allowed = (double)tuned(ctx, QR_GPU_TEAM_MAX_WORK, a.type) * (double)MIN(a.batch, MEMBERS_AT_ONCE);
-    return suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns)) ||
+    return suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns), a.batch) ||
            (ctx->device != PUMICE_CPU && work <= allowed && a.rows * (a.columns + 1) <= INT_MAX);
 }
 
@@ -72,8 +66,9 @@ pumice_status pumice_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix q, p
     TRY(check_shape(ctx, "r", r, a.type, rank, a.columns, a.batch));
     bool uses_teams = is_for_teams(ctx, a);
     batch_call call = {.operands = {{"a", a, INPUT}, {"q", q, OUTPUT}, {"r", r, OUTPUT}},
-                       .bytes_per_member =
-                           suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns)) ? 0 : 2 * member_bytes(a),
+                       .bytes_per_member = suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns), a.batch)
+                                               ? 0
+                                               : 2 * member_bytes(a),
                        .plan = &uses_teams,
                        .run = qr_chunk};
     return run_factor_call(ctx, &call, q, info);

@@ -69,22 +69,14 @@ static pumice_status measure_residual(pumice_context *ctx, const residual_work *
                                      w->errors, .variant = w->f != NULL});
 }
 
-static pumice_status report(pumice_context *ctx, residual_work w, solve_history history) {
+pumice_status write_report(pumice_context *ctx, const linear_system *s, solve_history history) {
+    CARVE(w, ctx, s->a.location, take_residual_work, s);
     TRY(start(ctx, &w, NULL));
     TRY(map_entries(ctx, &(entry_source){w.s.x, .conjugates = w.s.conjugates}, w.x, false));
     if (!is_empty(w.x))
         TRY(measure_residual(ctx, &w));
     return review(ctx, &(review_job){WRITE_REPORT, w.s.statuses, w.x, .x = w.s.report, .errors = w.errors,
                                      .history = {history.precision, history.iterations, history.fell_back}});
-}
-
-pumice_status write_report(pumice_context *ctx, const linear_system *s, solve_history history) {
-    arena memory = {NULL, 0};
-    take_residual_work(&memory, s);
-    TRY(open_arena(ctx, s->a.location, &memory));
-    pumice_status status = report(ctx, take_residual_work(&memory, s), history);
-    release_workspace(ctx, s->a.location, memory.base);
-    return status;
 }
 
 // ---- A cycle of GMRES on R a d = R r, so that every row counts alike ----
@@ -176,7 +168,9 @@ static pumice_status iterate(pumice_context *ctx, residual_work *w, const refine
     }
 }
 
-static pumice_status refine_in(pumice_context *ctx, residual_work w, const refinement *how, progress p) {
+pumice_status refine(pumice_context *ctx, const linear_system *s, const refinement *how) {
+    CARVE(w, ctx, s->a.location, take_residual_work, s);
+    CARVE(p, ctx, PUMICE_CPU, take_progress, s->x);
     w.f = how->f;
     w.is_transposed ^= how->is_transposed;
     w.exponents = pivot_column(w.f, w.is_transposed ? COLUMN_EXPONENTS : ROW_EXPONENTS);
@@ -187,17 +181,4 @@ static pumice_status refine_in(pumice_context *ctx, residual_work w, const refin
         if (how->outcomes[member] == PUMICE_OK && p.worst[member] > p.acceptable)
             how->outcomes[member] = PUMICE_NO_CONVERGENCE;
     return map_entries(ctx, &(entry_source){w.x, .conjugates = w.s.conjugates}, w.s.x, false);
-}
-
-pumice_status refine(pumice_context *ctx, const linear_system *s, const refinement *how) {
-    arena memory = {NULL, 0}, on_host = {NULL, 0};
-    take_residual_work(&memory, s);
-    take_progress(&on_host, s->x);
-    TRY(open_arena(ctx, s->a.location, &memory));
-    pumice_status status = open_arena(ctx, PUMICE_CPU, &on_host);
-    if (status == PUMICE_OK)
-        status = refine_in(ctx, take_residual_work(&memory, s), how, take_progress(&on_host, s->x));
-    release_workspace(ctx, PUMICE_CPU, on_host.base);
-    release_workspace(ctx, s->a.location, memory.base);
-    return status;
 }

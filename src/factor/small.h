@@ -50,6 +50,22 @@ TEAM_INLINE scalar load_entry(const pumice_matrix *from, members m, int i, int j
     return from_complex(x);
 }
 
+// Likewise, with no test for each lane.
+TEAM_INLINE void store_entry(const pumice_matrix *to, members m, flag wanted, int i, int j, scalar x) {
+    if (LANES == 1 || m.count < LANES || any_lane(unless(wanted))) {
+        store_scalar(to, m, wanted, i, j, x);
+        return;
+    }
+    word *first = (word *)to->data + (1 + IS_COMPLEX) * entry_index(to, m.first, i, j);
+    cplx parts = complex_add(to_complex(x), complex_constant(0)); // adding zero turns -0 into 0
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) {
+        first[(1 + IS_COMPLEX) * lane * to->batch_stride] = LANE(parts.re, lane);
+        if (IS_COMPLEX)
+            first[(1 + IS_COMPLEX) * lane * to->batch_stride + 1] = LANE(parts.im, lane);
+    }
+}
+
 // Threads read along the caller's contiguous lines. Tells whether this thread's entries were finite.
 TEAM_FUNCTION flag load_operand(team t, const pumice_matrix *from, members m, square to, int upper_from,
                                 bool conjugates) {
@@ -163,7 +179,7 @@ TEAM_FUNCTION flag store_solution(team t, const small_job *job, members m, small
             if (is_definite(job))
                 x = scale(x, power_of_two(work.exponents[slot(t, i)]));
             finite &= is_finite_scalar(x);
-            store_scalar(&job->x, m, wanted, i, j, x);
+            store_entry(&job->x, m, wanted, i, j, x);
         }
     }
     return team_any(t, unless(finite));
@@ -176,7 +192,7 @@ TEAM_FUNCTION void store_cholesky(team t, const small_job *job, members m, small
         real root = real_sqrt(real_abs(real_part(*at(w.a, k, k)))), inverse_root = 1 / root;
         for (int j = t.rank; j < w.order; j += t.size) {
             scalar x = j > k ? scale(*at(w.a, k, j), inverse_root) : j == k ? from_real(root) : constant(0);
-            store_scalar(&job->x, m, flag_of(true), k, j, scale(x, power_of_two(-work.exponents[slot(t, j)])));
+            store_entry(&job->x, m, flag_of(true), k, j, scale(x, power_of_two(-work.exponents[slot(t, j)])));
         }
     }
 }
@@ -217,7 +233,7 @@ TEAM_FUNCTION flag store_qr(team t, const small_job *job, members m, small_work 
             scalar x = j >= k ? multiply(conjugate(phase), *at(w.a, k, j)) : constant(0);
             x = scale_widely(j == k ? from_real(real_part(x)) : x, wide_power_of_two(-work.exponents[slot(t, j)]));
             finite &= is_finite_scalar(x);
-            store_scalar(&job->y, m, flag_of(true), k, j, x);
+            store_entry(&job->y, m, flag_of(true), k, j, x);
         }
     }
     for (int k = rank - 1; k >= 0; k--) { // Q takes the place of the reflectors, last first
@@ -235,7 +251,7 @@ TEAM_FUNCTION flag store_qr(team t, const small_job *job, members m, small_work 
     team_sync(t);
     for (int i = 0; i < w.rows; i++)
         for (int j = t.rank; j < rank; j += t.size)
-            store_scalar(&job->x, m, flag_of(true), i, j, *at(w.a, i, j));
+            store_entry(&job->x, m, flag_of(true), i, j, *at(w.a, i, j));
     return team_any(t, unless(finite));
 }
 

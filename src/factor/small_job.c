@@ -3,11 +3,18 @@
 
 #include "backend/cpu/cohorts.h"
 
-bool suits_teams(const pumice_context *ctx, pumice_device device, pumice_type type, int64_t order) {
-    return order <= tuned(ctx, device == PUMICE_CPU ? FACTOR_CPU_TEAM_MAX_N : FACTOR_GPU_TEAM_MAX_N, type);
+// Up to this order, a cohort is faster than the blocked routines even for one matrix.
+#define ALWAYS_TEAMS_ORDER 12
+
+// A cohort takes as long however few of its lanes are filled. At the largest order, it needs most of them to pay.
+bool suits_teams(const pumice_context *ctx, pumice_device device, pumice_type type, int64_t order, int64_t batch) {
+    if (device != PUMICE_CPU)
+        return order <= tuned(ctx, FACTOR_GPU_TEAM_MAX_N, type);
+    int64_t most = tuned(ctx, FACTOR_CPU_TEAM_MAX_N, type);
+    int64_t lanes = widest_lanes(ctx, type) / (int64_t)pumice_type_size(pumice_real_type(type));
+    return order <= most && (order <= ALWAYS_TEAMS_ORDER || 2 * MIN(batch, lanes) * most >= lanes * (order + most / 2));
 }
 
-// Lanes serve even a batch of one, so that a member's result does not depend on how the batch was cut.
 pumice_status run_small_job(pumice_context *ctx, const small_job *job) {
     pumice_type type = job->a.type;
 #ifdef HAS_GPU

@@ -30,8 +30,8 @@ typedef pumice_status small_solver(pumice_context *ctx, const small_job *job);
 small_solver FOR_EACH_TYPE(small_on_gpu), FOR_EACH_TYPE(small_in_one_lane), FOR_EACH_TYPE(small_in_avx2_lanes),
     FOR_EACH_TYPE(small_in_avx512_lanes);
 
-// Whether teams are the faster for members of this size.
-bool suits_teams(const pumice_context *ctx, pumice_device device, pumice_type type, int64_t order);
+// Whether teams are the faster for so many members of this size.
+bool suits_teams(const pumice_context *ctx, pumice_device device, pumice_type type, int64_t order, int64_t batch);
 pumice_status run_small_job(pumice_context *ctx, const small_job *job);
 
 END_C

@@ -64,7 +64,8 @@ static pumice_status solve_again(pumice_context *ctx, const void *argument, int6
 }
 
 static bool is_for_teams(const pumice_context *ctx, pumice_device device, pumice_matrix x) {
-    return x.rows == 0 || (suits_teams(ctx, device, x.type, x.rows) && x.columns <= x.rows + TEAM_EXTRA_COLUMNS);
+    return x.rows == 0 ||
+           (suits_teams(ctx, device, x.type, x.rows, x.batch) && x.columns <= x.rows + TEAM_EXTRA_COLUMNS);
 }
 
 static pumice_status solve_in_full(pumice_context *ctx, const linear_system *s, solve_history history) {
@@ -142,13 +143,8 @@ static pumice_status try_refinement(pumice_context *ctx, const linear_system *s,
     refinement how = {a->given, a->is_transposed, NULL, steps, &a->history, outcomes};
     if (a->given)
         return refine(ctx, s, &how);
-    arena memory = {NULL, 0};
-    take_factors(&memory, s->a, a->history.precision, s->is_definite);
-    TRY(open_arena(ctx, s->a.location, &memory));
-    pumice_status status =
-        factor_and_refine(ctx, s, take_factors(&memory, s->a, a->history.precision, s->is_definite), how);
-    release_workspace(ctx, s->a.location, memory.base);
-    return status;
+    CARVE(f, ctx, s->a.location, take_factors, ctx, s->a, a->history.precision, s->is_definite);
+    return factor_and_refine(ctx, s, f, how);
 }
 
 // Members that fail for any reason go on, and full precision has the last word. "auto" has no time for a second try.
@@ -223,7 +219,7 @@ static pumice_status run_solve(pumice_context *ctx, batch_call *call, const solv
     call->operands[REPORT] = (operand){"the report", report, OUTPUT};
     a.location = ctx->device;
     if (has_residuals || plan->is_factored || !is_for_teams(ctx, ctx->device, x))
-        call->bytes_per_member = 2 * factor_bytes(a) + (has_residuals ? REFINED_BLOCKS : 2) * member_bytes(x);
+        call->bytes_per_member = 2 * factor_bytes(ctx, a) + (has_residuals ? REFINED_BLOCKS : 2) * member_bytes(x);
     call->plan = plan;
     call->run = solve_chunk;
     return run_factor_call(ctx, call, x, info);

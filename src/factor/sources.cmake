@@ -3,7 +3,7 @@ target_sources(pumice PRIVATE
   src/factor/qr.c src/factor/refine.c src/factor/repair.c src/factor/review.c src/factor/small_job.c src/factor/solve.c
   src/factor/substitution.c src/factor/triangular.c src/factor/update.c)
 add_typed_sources(factor SOURCES src/factor/small_cpu.c DEFINITIONS VARIANT=one_lane)
-add_lane_sources(factor src/factor/small_cpu.c)
+add_lane_sources(factor src/factor/lu_cpu.c src/factor/small_cpu.c)
 add_gpu_sources(factor
   ONCE src/factor/pack.cu src/factor/recursion.c src/factor/review_gpu.cu
   TYPED src/factor/diagonal.cu src/factor/lu.cu src/factor/small_gpu.cu src/factor/substitute.cu)

@@ -8,6 +8,8 @@
 
 // Up to this many right-hand sides, reading the triangle for each costs a GPU less than the launches of a recursion.
 #define FEW_COLUMNS 4
+// The BLAS solves with a diagonal block of this order, without regard to the zeros of the identity.
+#define CPU_INVERSE_BASE 32
 
 static triangle diagonal_block(triangle t, int64_t first, int64_t order) {
     t.a = block_of(t.a, first, first, order, order);
@@ -59,12 +61,10 @@ pumice_status substitute_roughly(pumice_context *ctx, triangle t, pumice_matrix 
 }
 
 pumice_status invert_lower(pumice_context *ctx, pumice_matrix l, bool is_unit, pumice_matrix inverse) {
-    if (l.location == PUMICE_CPU) {
-        TRY(map_entries(ctx, &(entry_source){l, is_unit ? UNIT_HALF : ONE_HALF}, inverse, false));
-        return invert_lower_on_cpu(ctx, inverse, is_unit);
-    }
     update_plan plan;
     TRY(plan_updates(ctx, l, PUMICE_PRECISION_FULL, &plan));
+    if (l.location == PUMICE_CPU)
+        plan.base = MIN(plan.base, CPU_INVERSE_BASE);
     TRY(map_entries(ctx, &(entry_source){.part = IDENTITY_MATRIX}, inverse, false));
     return substitute_halves(ctx, &plan, (triangle){l, LOWER_HALF, PLAIN, is_unit}, inverse, 1);
 }

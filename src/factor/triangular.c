@@ -8,11 +8,17 @@
 
 static pumice_matrix as_lower(pumice_matrix a, blas_half half) { return half == LOWER_HALF ? a : transpose(a); }
 
+// Whatever the batch, so that a member which failed fails alike when it is taken alone.
+static bool is_for_teams(const pumice_context *ctx, pumice_matrix a) {
+    return suits_teams(ctx, a.location, a.type, a.rows, INT64_MAX) &&
+           (a.location != PUMICE_CPU || a.rows <= tuned(ctx, TRIANGLE_CPU_TEAM_MAX_N, a.type));
+}
+
 pumice_status cholesky_of_chunk(pumice_context *ctx, pumice_matrix a, blas_half half, pumice_matrix factor,
                                 pumice_matrix minors, status_sink statuses) {
     a = as_lower(a, half);
     pumice_matrix l = as_lower(factor, half);
-    if (suits_teams(ctx, a.location, a.type, a.rows) || a.rows == 0)
+    if (is_for_teams(ctx, a))
         return run_small_job(ctx, &(small_job){SMALL_CHOLESKY, transpose(a), {0}, transpose(l), minors, statuses});
     TRY(clear_statuses(ctx, a, statuses));
     entry_source given = {a, REAL_HALF, .statuses = statuses.codes, .if_not_finite = PUMICE_NOT_FINITE};
@@ -35,7 +41,7 @@ static pumice_status check_finite(pumice_context *ctx, entry_source from, status
 pumice_status tri_inv_of_chunk(pumice_context *ctx, pumice_matrix a, blas_half half, bool is_unit,
                                pumice_matrix inverse, status_sink statuses) {
     pumice_matrix l = as_lower(a, half), x = as_lower(inverse, half);
-    if (suits_teams(ctx, a.location, a.type, a.rows) || a.rows == 0)
+    if (is_for_teams(ctx, a))
         return run_small_job(ctx, &(small_job){SMALL_TRIANGULAR_INVERSE, transpose(l), .x = transpose(x),
                                                .statuses = statuses, .is_unit = is_unit});
     TRY(clear_statuses(ctx, a, statuses));

@@ -23,12 +23,16 @@ static void run_item(int64_t item, int thread, void *argument) {
     run->body(item, run->memory + thread * run->bytes, run->argument);
 }
 
-pumice_status parallel_with_scratch(pumice_context *ctx, int64_t items, size_t bytes, item_body *body,
-                                    const void *argument) {
+pumice_status run_with_scratch(pumice_context *ctx, int64_t items, int threads, size_t bytes, item_body *body,
+                               const void *argument) {
     scratch_run run = {body, argument, bytes, NULL};
-    int threads = threads_for(items);
     TRY(acquire_workspace(ctx, PUMICE_CPU, threads * bytes, (void **)&run.memory));
     parallel_for(items, threads, run_item, &run);
     release_workspace(ctx, PUMICE_CPU, run.memory);
     return PUMICE_OK;
+}
+
+pumice_status parallel_with_scratch(pumice_context *ctx, int64_t items, size_t bytes, item_body *body,
+                                    const void *argument) {
+    return run_with_scratch(ctx, items, threads_for(items), bytes, body, argument);
 }

@@ -12,3 +12,6 @@ int lane_bytes_for(const pumice_context *ctx, pumice_type type, int64_t batch);
 typedef void item_body(int64_t item, void *scratch, const void *argument);
 pumice_status parallel_with_scratch(pumice_context *ctx, int64_t items, size_t bytes, item_body *body,
                                     const void *argument);
+// Likewise, on so many threads.
+pumice_status run_with_scratch(pumice_context *ctx, int64_t items, int threads, size_t bytes, item_body *body,
+                               const void *argument);

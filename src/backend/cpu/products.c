@@ -8,6 +8,11 @@
 // A thread is worth starting for this many, of which a call of any size costs the second.
 #define WORK_PER_THREAD 2e5
 #define CALL_WORK 1e3
+// The BLAS may use its own threads on a matrix with this many entries.
+#define ONE_THREAD_ENTRIES 1e4
+// A pass over this many entries is worth waking a thread for, or creating one.
+#define ENTRIES_PER_THREAD 3e4
+#define ENTRIES_PER_NEW_THREAD 3e5
 
 typedef struct {
     const blas_call *call;
@@ -15,13 +20,25 @@ typedef struct {
     blas_routine routine;
 } blas_run;
 
+int threads_for_members(int64_t batch, double work_per_member) {
+    return threads_for((int64_t)MIN((double)batch, (double)batch * (work_per_member + CALL_WORK) / WORK_PER_THREAD));
+}
+
 void for_each_member(int64_t batch, double work_per_member, void (*body)(int64_t, int, void *), void *argument) {
     int threads = pumice_get_threads();
     bool is_spread = batch >= threads || work_per_member < ONE_THREAD_WORK;
-    double worthwhile = MIN(threads, (double)batch * (work_per_member + CALL_WORK) / WORK_PER_THREAD);
     begin_blas_calls(is_spread ? 1 : threads);
-    parallel_for(batch, is_spread ? threads_for(MIN(batch, (int64_t)worthwhile)) : 1, body, argument);
+    parallel_for(batch, is_spread ? threads_for_members(batch, work_per_member) : 1, body, argument);
     end_blas_calls();
+}
+
+void for_each_part(int64_t batch, int64_t parts, double entries_per_member, void (*body)(int64_t, int, void *),
+                   void *argument) {
+    bool is_beside_blas = batch < pumice_get_threads() && entries_per_member >= ONE_THREAD_ENTRIES;
+    double worthwhile =
+        (double)batch * entries_per_member / (is_beside_blas ? ENTRIES_PER_NEW_THREAD : ENTRIES_PER_THREAD);
+    int threads = threads_for((int64_t)MIN((double)(batch * parts), worthwhile));
+    (is_beside_blas ? parallel_for_beside_blas : parallel_for)(batch * parts, threads, body, argument);
 }
 
 // With one column, the level-2 routines spare the packing of the matrix.

@@ -11,7 +11,6 @@ ROUTINE(HEMM, "symm", "hemm")
 
 ROUTINE(GETRF, "getrf", "getrf")
 ROUTINE(POTRF, "potrf", "potrf")
-ROUTINE(TRTRI, "trtri", "trtri")
 ROUTINE(GEQRF, "geqrf", "geqrf")
 ROUTINE(ORGQR, "orgqr", "ungqr")
 

@@ -39,17 +39,6 @@ int threads_for(int64_t items) {
     return (int)MAX(1, MIN(items, threads));
 }
 
-void parallel_for(int64_t items, int threads, void (*body)(int64_t item, int thread, void *argument), void *argument) {
-    if (threads == 1) {
-        for (int64_t item = 0; item < items; item++)
-            body(item, 0, argument);
-        return;
-    }
-#pragma omp parallel for num_threads(threads) schedule(dynamic, 1 + items / threads / PORTIONS_PER_THREAD)
-    for (int64_t item = 0; item < items; item++)
-        body(item, omp_get_thread_num(), argument);
-}
-
 typedef struct {
     atomic_llong next;
     atomic_int joined;
@@ -65,6 +54,24 @@ static void *take_portions(void *argument) {
         for (int64_t item = first; item < MIN(first + loop->portion, loop->items); item++)
             loop->body(item, thread, loop->argument);
     return NULL;
+}
+
+// GNU OpenMP ends the threads that a smaller team leaves out, and the next larger team would have to create them again.
+static int team_size(int threads) {
+    static _Thread_local int largest;
+    return threads == 1 ? 1 : (largest = MAX(threads, MIN(largest, pumice_get_threads())));
+}
+
+void parallel_for(int64_t items, int threads, void (*body)(int64_t item, int thread, void *argument), void *argument) {
+    if (threads == 1) {
+        for (int64_t item = 0; item < items; item++)
+            body(item, 0, argument);
+        return;
+    }
+    shared_loop loop = {0, 0, items, 1 + items / threads / PORTIONS_PER_THREAD, body, argument};
+#pragma omp parallel num_threads(team_size(threads))
+    if (omp_get_thread_num() < threads)
+        take_portions(&loop);
 }
 
 // If a thread cannot be started, the others do its share.
