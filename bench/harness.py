@@ -21,7 +21,8 @@ import pumice
 
 TYPE_NAMES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 SECONDS_PER_CONTENDER = 0.25
-MOST_REPEATS = 200
+FEWEST_REPEATS, MOST_REPEATS = 5, 200
+LONG_SECONDS = 0.1  # which fewer repeats may take
 ERROR_BOUND = 20  # times n eps
 clock: Callable[[], float] = time.perf_counter
 
@@ -164,7 +165,10 @@ def measure(contender: Contender) -> tuple[float, float]:
     gpu = _gpu()
     if gpu:
         gpu.reset_peak_memory_stats()
-    while sum(times) < SECONDS_PER_CONTENDER and len(times) < MOST_REPEATS:
+    while (
+        sum(times) < (SECONDS_PER_CONTENDER if len(times) >= FEWEST_REPEATS else LONG_SECONDS)
+        and len(times) < MOST_REPEATS
+    ):
         result = None  # so that its memory is reused
         seconds, result = _timed(contender.run)
         times.append(seconds)

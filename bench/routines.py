@@ -95,6 +95,10 @@ def least_squares_error(a: Any, b: Any, result: Any) -> float:
     return relative(adjoint(a) @ (a @ result[0] - b) / (norm(a) * norm(result[0]) + norm(b))[..., None, None], a)
 
 
+def pseudo_inverse_error(a: Any, x: Any) -> float:
+    return relative((a @ (x @ a) if a.shape[-2] > a.shape[-1] else a @ x @ a) - a, a, x, a)
+
+
 def quartile_error(x: Any, found: Any) -> float:
     k = x.shape[-1] // 4
     is_right = ((x < found[..., None]).sum(-1) <= k) & (k < (x <= found[..., None]).sum(-1))
@@ -136,7 +140,7 @@ ROUTINES = {
     ),
     "svd": common("svd", "t", svd.triplet_error, 300, full_matrices=False),
     "svdvals": common("svdvals", "t", svd.value_error, 200),
-    "pinv": common("pinv", "t", lambda a, x: relative(a @ (x @ a) - a, a, x, a), 300),
+    "pinv": common("pinv", "t", pseudo_inverse_error, 300),
     "lstsq": Routine(
         pumice.lstsq,
         "tr",

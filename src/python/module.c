@@ -149,13 +149,13 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pumice._nativ
                                  .m_methods = functions};
 
 extern PyMethodDef factor_functions[], matmul_functions[];
-extern PyMethodDef eig_functions[], derivative_functions[];
+extern PyMethodDef eig_functions[], derivative_functions[], repeat_functions[];
 extern PyMethodDef eigh_functions[], svd_functions[];
 extern PyMethodDef operator_functions[], krylov_functions[], select_functions[], trace_functions[];
 
 static PyMethodDef *const capabilities[] = {
-    factor_functions,   matmul_functions, eig_functions,    eigh_functions,   svd_functions,
-    operator_functions, trace_functions,  krylov_functions, select_functions, derivative_functions,
+    factor_functions, matmul_functions, eig_functions,    eigh_functions,       svd_functions,    operator_functions,
+    trace_functions,  krylov_functions, select_functions, derivative_functions, repeat_functions,
 };
 
 PyMODINIT_FUNC PyInit__native(void) {

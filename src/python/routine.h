@@ -4,6 +4,7 @@
 #include "tensors.h"
 
 #define CONTEXT_NAME "pumice.context"
+#define PREPARED_NAME "pumice.call"
 #define MAX_OPTIONS 12
 
 // Sets the exception that matches the status, and returns NULL.
@@ -17,5 +18,13 @@ typedef struct {
     pumice_status (*call)(pumice_context *ctx, const pumice_matrix *views, const double *options);
 } routine;
 
-// Takes (context, stream, tuple of numbers, list of capsules or None). Returns None, or the first failure.
+typedef struct {
+    routine routine;
+    double options[MAX_OPTIONS];
+    tensor_batch batch;
+} prepared_call;
+
+// Returns None, or the first failure.
+PyObject *run_prepared(const prepared_call *call, pumice_context *ctx, unsigned long long stream);
+// Takes (context, stream, tuple of numbers, list of capsules or None). With None for a context it returns the call.
 PyObject *run_routine(const routine *r, PyObject *arguments);

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dlpack_abi.h"
-
 static const struct {
     uint8_t code, bits;
 } dl_types[] = {[PUMICE_FLOAT32] = {DL_FLOAT, 32},
@@ -17,7 +15,7 @@ static const struct {
                 [PUMICE_FLOAT8_E4M3] = {DL_FLOAT8_E4M3FN, 8},
                 [PUMICE_FLOAT8_E5M2] = {DL_FLOAT8_E5M2, 8}};
 
-static dl_tensor *borrow(PyObject *capsule) {
+dl_tensor *borrow_tensor(PyObject *capsule) {
     if (PyCapsule_IsValid(capsule, "dltensor"))
         return &((dl_managed *)PyCapsule_GetPointer(capsule, "dltensor"))->tensor;
     dl_versioned *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
@@ -27,8 +25,10 @@ static dl_tensor *borrow(PyObject *capsule) {
     return NULL;
 }
 
+char *address_of(const dl_tensor *tensor) { return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL; }
+
 bool retype_tensor(PyObject *capsule, pumice_type type) {
-    dl_tensor *tensor = borrow(capsule);
+    dl_tensor *tensor = borrow_tensor(capsule);
     if (tensor && tensor->bits == 8 * pumice_type_size(type) && tensor->bits > 0) {
         tensor->code = dl_types[type].code;
         return true;
@@ -45,7 +45,7 @@ static bool read_kind(const dl_tensor *tensor, pumice_matrix *view) {
         return false;
     }
     view->location = on_host ? PUMICE_CPU : PUMICE_CUDA(tensor->device_id);
-    view->data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+    view->data = address_of(tensor);
     for (view->type = PUMICE_FLOAT32; view->type <= PUMICE_FLOAT8_E5M2; view->type++)
         if (tensor->code == dl_types[view->type].code && tensor->bits == dl_types[view->type].bits &&
             tensor->lanes == 1)
@@ -56,7 +56,7 @@ static bool read_kind(const dl_tensor *tensor, pumice_matrix *view) {
 
 static bool read_tensor(PyObject *capsule, int core, int k, tensor_batch *batch) {
     pumice_matrix *view = &batch->views[k];
-    const dl_tensor *tensor = borrow(capsule);
+    const dl_tensor *tensor = borrow_tensor(capsule);
     if (!tensor || !read_kind(tensor, view))
         return false;
     int outer = tensor->ndim - core;
@@ -120,7 +120,7 @@ bool read_tensors(PyObject *const *capsules, const int *core_dimensions, int cou
 }
 
 bool read_indices(PyObject *capsule, pumice_matrix *view, int *bits) {
-    const dl_tensor *tensor = borrow(capsule);
+    const dl_tensor *tensor = borrow_tensor(capsule);
     if (!tensor)
         return false;
     if (tensor->code != DL_INT || tensor->ndim != 1 ||

@@ -4,6 +4,7 @@
 #include <Python.h>
 #include <stdbool.h>
 
+#include "dlpack_abi.h"
 #include "pumice.h"
 
 #define MAX_DIMENSIONS 64
@@ -16,6 +17,10 @@ typedef struct {
     pumice_matrix views[MAX_TENSORS];
     int64_t lengths[MAX_DIMENSIONS], strides[MAX_TENSORS][MAX_DIMENSIONS];
 } tensor_batch;
+
+// NULL with an exception set.
+dl_tensor *borrow_tensor(PyObject *capsule);
+char *address_of(const dl_tensor *tensor);
 
 // Borrows capsules, or None, whose last core_dimensions[k] dimensions are one member. False with an exception set.
 // `along_last` makes the last dimension the batch, as an array of statuses needs.

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, overload
 from ._arguments import choice
 from ._call import OnError, call, pair_of, square_shape
 from ._frameworks import COMPLEX_TYPES, REAL_TYPES, source_of
+from ._repeat import repeatable
 
 Balance = Literal["auto", "permute", "none"]
 Sort = Literal["real", "modulus"] | None
@@ -122,6 +123,7 @@ def eig(
     on_error: OnError = ...,
     return_status: bool = ...,
 ) -> Any: ...
+@repeatable
 def eig(
     a: Any,
     b: Any = None,
@@ -156,6 +158,7 @@ def eig(
     return LeftEigResult(*results) if left else EigResult(*results)
 
 
+@repeatable
 def eigvals(
     a: Any,
     b: Any = None,
@@ -171,6 +174,7 @@ def eigvals(
     return EigvalsStatusResult(*results) if return_status else results[0]
 
 
+@repeatable
 def eig_condition(
     a: Any,
     *,
@@ -185,6 +189,7 @@ def eig_condition(
     return ConditionStatusResult(*results) if return_status else ConditionResult(*results)
 
 
+@repeatable
 def schur(
     a: Any, *, sort: Any = None, device: object = None, on_error: OnError = "raise", return_status: bool = False
 ) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ._call import OnError, call, pair_of, square_shape
 from ._eig import EigStatusResult, EigvalsStatusResult
 from ._frameworks import REAL_TYPES, source_of
+from ._repeat import repeatable
 from ._request import LinAlgError, Status
 
 ALL_VALUES, VALUE_RANGE, INDEX_RANGE = range(3)  # as in the C API
@@ -79,6 +80,7 @@ def decompose_hermitian(
     return results
 
 
+@repeatable
 def eigh(
     a: Any,
     b: Any = None,
@@ -116,6 +118,7 @@ def eigh(
     return EigStatusResult(*results) if return_status else EighResult(*results)
 
 
+@repeatable
 def eigvalsh(
     a: Any,
     b: Any = None,

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from ._call import OnError, call, square_shape
 from ._frameworks import REAL_TYPES, source_of
+from ._repeat import repeatable
 from ._request import LinAlgError, Status
 
 
@@ -38,6 +39,7 @@ def single_result(results: list[Any]) -> Any:
     return StatusResult(*results) if len(results) > 1 else results[0]
 
 
+@repeatable
 def cholesky(
     a: Any, *, upper: bool = False, device: object = None, on_error: OnError = "raise", return_status: bool = False
 ) -> Any:
@@ -59,6 +61,7 @@ def cholesky(
         raise
 
 
+@repeatable
 def tri_inv(
     a: Any,
     *,
@@ -75,6 +78,7 @@ def tri_inv(
     return single_result(call("tri_inv", options, source, (inverse,), device, on_error, return_status))
 
 
+@repeatable
 def inv(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
     """The inverse of square matrices. The options are those of `eig`."""
     source = source_of(a)
@@ -82,6 +86,7 @@ def inv(a: Any, *, device: object = None, on_error: OnError = "raise", return_st
     return single_result(call("inv", (), source, (inverse,), device, on_error, return_status))
 
 
+@repeatable
 def slogdet(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
     """The determinant, as ``sign * exp(logabsdet)``. A singular matrix gives 0 and -inf, and is no failure."""
     source = source_of(a)
@@ -91,6 +96,7 @@ def slogdet(a: Any, *, device: object = None, on_error: OnError = "raise", retur
     return SlogdetStatusResult(*results) if return_status else SlogdetResult(*results)
 
 
+@repeatable
 def cond_estimate(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
     """A lower bound on the condition number in the 1-norm, seldom under a third of it; inf for a singular matrix."""
     source = source_of(a)
@@ -100,6 +106,7 @@ def cond_estimate(a: Any, *, device: object = None, on_error: OnError = "raise",
     )
 
 
+@repeatable
 def qr(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
     """The thin factorisation ``a == Q @ R`` of (..., m, n) matrices: `Q` has min(m, n) orthonormal columns."""
     source = source_of(a)

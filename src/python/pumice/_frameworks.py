@@ -4,7 +4,8 @@ A framework is never imported here: its arrays can only exist once the caller ha
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -84,13 +85,25 @@ class Source:
         return request.run(self, inputs)
 
     def export(self, array: Any) -> object:
-        if (name := array.dtype.type.__name__) in _FROM_ML_DTYPES:
+        if array.itemsize < 4 and (name := array.dtype.type.__name__) in _FROM_ML_DTYPES:
             return _native.retype(self.export(array.view(f"u{array.itemsize}")), TYPES.index(name))
         return array.__dlpack__(max_version=(1, 0))
 
     def export_result(self, array: Any) -> object:
         """Of an array from `empty`."""
         return self.export(array)
+
+    def export_plain(self, arguments: Sequence[Any]) -> list[Any] | None:
+        """The arguments with capsules for the arrays like the input; None if one needs more care than that."""
+        kind = type(self.array)
+        try:
+            return [x.__dlpack__() if type(x) is kind else x for x in arguments]
+        except BufferError:
+            return None
+
+    def maker(self, shape: tuple[int, ...], dtype: Any) -> Callable[[], Any]:
+        """Of empty arrays, for calls that `export_plain` accepts."""
+        return partial(self.module.empty, shape, dtype)
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         if type_name in _FROM_ML_DTYPES:
@@ -118,6 +131,11 @@ class CuPySource(Source):
 
     def export(self, array: Any) -> object:
         return array.__dlpack__(stream=_NO_SYNCHRONISATION)
+
+    def export_plain(self, arguments: Sequence[Any]) -> list[Any] | None:
+        if self.is_recording(()) or self.device != cuda(self.module.cuda.runtime.getDevice()):
+            return None
+        return [self.export(x) if type(x) is self.module.ndarray else x for x in arguments]
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         with self.array.device:
@@ -189,6 +207,23 @@ class TorchSource(Source):
 
     def export_result(self, array: Any) -> object:
         return self.module.to_dlpack(array)
+
+    def export_plain(self, arguments: Sequence[Any]) -> list[Any] | None:
+        kind, capsules = self.module.Tensor, []
+        if self.is_recording(()) or self._has_duals or self.module._C._len_torch_dispatch_stack():
+            return None
+        try:
+            for x in arguments:
+                is_tensor = type(x) is kind
+                if is_tensor and (x.is_conj() or x.is_neg() or (self._has_grad and x.requires_grad)):
+                    return None
+                capsules.append(self.module.to_dlpack(x) if is_tensor else x)
+        except (BufferError, RuntimeError):  # it has no storage
+            return None
+        return capsules
+
+    def maker(self, shape: tuple[int, ...], dtype: Any) -> Callable[[], Any]:
+        return partial(self.module.empty, shape, dtype=dtype, device=self._device)
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         return self.module.empty(shape, dtype=getattr(self.module, type_name), device=self._device)
@@ -372,6 +407,22 @@ def source_of(array: Any, types: tuple[str, ...] = FLOATING_TYPES) -> Source:
         advice = ": make it dense with toarray(), or see Operator" if hasattr(array, "toarray") else ""
         raise TypeError(f"a dense array is needed here, not {type(array).__name__}{advice}")
     raise TypeError(f"the type must be {', '.join(types[:-1])} or {types[-1]}, not {found.type_name}")
+
+
+@cache
+def _any_numpy_array() -> Source:
+    return Source([])
+
+
+def plain_source(arguments: Sequence[Any]) -> Source | None:
+    """For a first argument of the very class of NumPy's, PyTorch's or CuPy's arrays."""
+    kind = type(arguments[0]) if arguments else object
+    name = kind.__module__, kind.__name__
+    if name == ("numpy", "ndarray"):
+        return _any_numpy_array()
+    if name == ("torch", "Tensor"):
+        return TorchSource(arguments[0])
+    return CuPySource(arguments[0]) if name == ("cupy", "ndarray") else None
 
 
 def is_differentiated(x: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from ._arguments import SHORT_TYPE_NAMES, type_name_of
 from ._call import call, pair_of
 from ._frameworks import FLOATING_TYPES, NARROW_TYPES, Source, TorchSource, kind_of, refuse_derivatives, source_of
+from ._repeat import repeatable
 
 _CONVERTIBLE = FLOATING_TYPES + NARROW_TYPES
 _MULTIPLIABLE = (*FLOATING_TYPES, "float16", "bfloat16")
@@ -18,6 +19,7 @@ def _result_type(dtype: Any) -> str:
     return name
 
 
+@repeatable
 def convert(x: Any, dtype: Any, *, device: object = None) -> Any:
     """A copy of `x` in another floating-point type, rounded to nearest even, with the same bits on every device.
 
@@ -55,6 +57,7 @@ def _destination(out: Any, source: Source, shape: tuple[int, ...]) -> Any:
     return target
 
 
+@repeatable
 def matmul(
     a: Any,
     b: Any,

@@ -1,5 +1,6 @@
 """One native call as a value, which a framework may record, batch and differentiate before it is run."""
 
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -51,6 +52,13 @@ def spread(arrays: Iterable[Any], present: Iterable[object]) -> list[Any]:
     return [next(remaining, None) if is_present else None for is_present in present]
 
 
+class _Journal(threading.local):
+    calls: list[Any] | None = None  # while this thread records them
+
+
+journal = _Journal()
+
+
 @dataclass(unsafe_hash=True)  # never changed, but a frozen one is slow to make
 class Request:
     """The inputs are arrays or None, with the batch dimensions of the first, whose members are matrices.
@@ -74,16 +82,20 @@ class Request:
         """On arrays like the source's that have their values."""
         results = [source.empty(*layout) for layout in self.layouts(inputs)]
         self.fill(source, inputs, results)
+        if journal.calls is not None:
+            journal.calls.append((self, source, inputs, tuple(results)))
         return source.finish(results)
 
+    def capsules(self, source: "Source", inputs: Sequence[Any], results: Sequence[Any]) -> list[object]:
+        given = [None if array is None else source.export(array) for array in inputs]
+        return given + spread(map(source.export_result, results), (*self.outputs, True))
+
     def fill(self, source: "Source", inputs: Sequence[Any], results: Sequence[Any]) -> None:
-        capsules = [None if array is None else source.export(array) for array in inputs]
-        capsules += spread(map(source.export_result, results), (*self.outputs, True))
-        target = context(self._device_for(source), source.allocator)
+        capsules, target = self.capsules(source, inputs, results), context(self.device_for(source), source.allocator)
         if failure := getattr(_native, self.routine)(target, source.stream, self.options, capsules):
             raise member_error(tuple(inputs[0].shape[:-2]), *failure)
 
-    def _device_for(self, source: "Source") -> int:
+    def device_for(self, source: "Source") -> int:
         if self.device is None:
             return source.device
         named = parse_device(self.device)

@@ -5,8 +5,10 @@ from typing import Any
 
 from ._call import call
 from ._frameworks import source_of
+from ._repeat import repeatable
 
 
+@repeatable
 def select(x: Any, k: int, *, magnitude: bool = False, exact: bool = True, device: object = None) -> Any:
     """The k-th smallest value or magnitude along the last axis, from 0; a negative k counts from the end. NaN is last.
 

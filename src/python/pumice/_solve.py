@@ -7,6 +7,7 @@ from ._arguments import choice, type_of
 from ._call import OnError, call, pair_of, square_shape
 from ._frameworks import REAL_TYPES, Source, TorchSource, source_of
 from ._matmul import convert
+from ._repeat import repeatable
 
 Precision = Literal["auto", "full", "fp32", "tf32", "bf16", "fp16"]
 Structure = Literal["gen", "pos"]
@@ -106,6 +107,7 @@ def _result(results: list[Any], is_vector: bool, return_info: bool) -> Any:
     return SolveStatusResult(x, results[1]) if results[1:] else x
 
 
+@repeatable
 def solve(
     a: Any,
     b: Any,
@@ -140,6 +142,14 @@ def solve(
     return _result(results, is_vector, return_info)
 
 
+@repeatable
+def _factor(a: Any, type_name: str | None, precision: Precision, assume_a: Structure, lower: bool, *how: Any) -> Any:
+    source = source_of(a)
+    shape = square_shape(source)
+    outputs = (shape, type_name or source.type_name), ((*shape[:-1], _PIVOT_COLUMNS), "int32")
+    return tuple(call("lu_factor", _options(precision, assume_a, lower), source, outputs, *how))
+
+
 def lu_factor(
     a: Any,
     *,
@@ -155,15 +165,13 @@ def lu_factor(
     Below full precision they hold a copy of `a` for the refinement, and singularity shows only in the solve.
     """
     precision = "full" if precision == "auto" else precision
-    options = _options(precision, assume_a, lower)
     source = source_of(a)
-    shape, type_name = square_shape(source), source.type_name
+    a, type_name = source.array, None
     if precision != "full":
-        source = source_of(convert(source.array, type_name))
-        type_name = "complex64" if "complex" in type_name else "float32"
-    outputs = (shape, type_name), ((*shape[:-1], _PIVOT_COLUMNS), "int32")
-    results = call("lu_factor", options, source, outputs, device, on_error, return_status)
-    factors = LUFactors(results[0], results[1], source.array, precision, assume_a, lower)
+        a = convert(a, source.type_name)
+        type_name = "complex64" if "complex" in source.type_name else "float32"
+    results = _factor(a, type_name, precision, assume_a, lower, device, on_error, return_status)
+    factors = LUFactors(results[0], results[1], a, precision, assume_a, lower)
     return LUStatusResult(factors, results[2]) if return_status else factors
 
 
@@ -174,6 +182,31 @@ def _broadcast(like: Source, array: Any) -> Any:
     source = copy(like)
     source.array = array
     return source.expanded(type_of(array), (*batch, *array.shape[-2:]))
+
+
+@repeatable
+def _solve_factored(
+    triangles: Any,
+    pivots: Any,
+    a: Any,
+    precision: Precision,
+    assume_a: Structure,
+    lower: bool,
+    b: Any,
+    trans: Form,
+    return_info: bool,
+    device: object,
+    on_error: OnError,
+    return_status: bool,
+) -> Any:
+    options = _options(precision, assume_a, lower, trans)
+    source, sides, is_vector = _system(a, b)
+    if source.array.dtype != a.dtype:
+        raise TypeError(f"the factors of a {a.dtype} matrix cannot give a {source.type_name} solution")
+    inputs = sides, _broadcast(source, triangles), _broadcast(source, pivots)
+    outputs = _outputs(source, sides, return_info)
+    results = call("lu_solve", options, source, outputs, device, on_error, return_status, inputs)
+    return _result(results, is_vector, return_info)
 
 
 def lu_solve(
@@ -189,11 +222,4 @@ def lu_solve(
     """Solves with the result of `lu_factor`. The options are those of `solve`."""
     if not isinstance(factors, LUFactors):
         raise TypeError(f"the factors must be the result of pumice.lu_factor, not {type(factors).__name__}")
-    options = _options(factors.precision, factors.assume_a, factors.lower, trans)
-    source, sides, is_vector = _system(factors.a, b)
-    if source.array.dtype != factors.a.dtype:
-        raise TypeError(f"the factors of a {factors.a.dtype} matrix cannot give a {source.type_name} solution")
-    inputs = sides, _broadcast(source, factors.triangles), _broadcast(source, factors.pivots)
-    outputs = _outputs(source, sides, return_info)
-    results = call("lu_solve", options, source, outputs, device, on_error, return_status, inputs)
-    return _result(results, is_vector, return_info)
+    return _solve_factored(*factors, b, trans, return_info, device, on_error, return_status)

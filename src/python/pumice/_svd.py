@@ -6,6 +6,7 @@ from ._arguments import choice
 from ._call import OnError, call, pair_of
 from ._factor import single_result
 from ._frameworks import REAL_TYPES, Source, source_of
+from ._repeat import repeatable
 
 
 class SVDResult(NamedTuple):
@@ -52,6 +53,7 @@ def _decompose(a: Any, full: bool, sides: tuple[bool, bool], *how: Any) -> list[
     return call("svd", (), source, outputs, *how)
 
 
+@repeatable
 def svd(
     a: Any,
     full_matrices: bool = True,
@@ -79,11 +81,13 @@ def svd(
     return SVDStatusResult(*results) if return_status else SVDResult(*results)
 
 
+@repeatable
 def svdvals(a: Any, *, device: object = None, on_error: OnError = "raise", return_status: bool = False) -> Any:
     """The singular values of `svd`, without the vectors."""
     return single_result(_decompose(a, False, (False, False), device, on_error, return_status))
 
 
+@repeatable
 def pinv(
     a: Any,
     rcond: float | None = None,
@@ -100,6 +104,7 @@ def pinv(
     return single_result(results)
 
 
+@repeatable
 def lstsq(
     a: Any,
     b: Any,
