@@ -25,12 +25,13 @@ TEAM_INLINE flag is_negligible(two_by_two m, integer stalled, real largest) {
            (is_small & (is_harmless | (stalled >= SWEEPS_BEFORE_LOCAL_TEST)));
 }
 
-// Zeroes the negligible subdiagonal entries down to row `last`, and finds the block to work on.
-TEAM_FUNCTION active_block deflate(team t, packed h, int last, integer stalled, real largest) {
+// Zeroes the negligible subdiagonal entries down to row `high`, and finds the block to work on. The cohort runs on to
+// row `last`, but what a matrix has finished stays as it is: its result must not depend on its neighbours.
+TEAM_FUNCTION active_block deflate(team t, packed h, int last, integer high, integer stalled, real largest) {
     NOT_UNROLLED
     for (int k = t.rank; k < last; k += t.size) {
         two_by_two m = block_at(h, k);
-        *packed_at(h, k + 1, k) = zero_unless(unless(is_negligible(m, stalled, largest)), m.c);
+        *packed_at(h, k + 1, k) = zero_unless(unless((high > k) & is_negligible(m, stalled, largest)), m.c);
     }
     team_sync(t);
 

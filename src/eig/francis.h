@@ -117,7 +117,7 @@ TEAM_FUNCTION flag iterate_to_schur_form(team t, const qr_iteration *qr, real la
     int last = qr->h.n - 1;
     NOT_UNROLLED
     for (int sweeps = 0;; sweeps++) {
-        active_block block = deflate(t, qr->h, last, stalled, largest);
+        active_block block = deflate(t, qr->h, last, high, stalled, largest);
         stalled = choose_integer((block.high == high) & (high > 0), stalled + 1, integer_of(0));
         high = block.high;
         last = cohort_max(high);
