@@ -13,7 +13,15 @@ TEAM_INLINE char *dynamic_shared_memory() {
 }
 
 // A barrier that the warps of a block may reach at different places in the code. Tells whether any thread passed true.
-TEAM_INLINE bool any_at_barrier(bool mine) { return __syncthreads_or(mine); }
+// __syncthreads_or() is the aligned form, which promises that they all reach the same instruction.
+TEAM_INLINE bool any_at_barrier(bool mine) {
+    unsigned any;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.pred p, 0, %2, p; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(any)
+                 : "r"((unsigned)mine), "r"(blockDim.x)
+                 : "memory");
+    return any;
+}
 
 // Counters in global memory by which resident blocks signal one another.
 TEAM_INLINE void add_and_release(unsigned *counter, unsigned amount) {
