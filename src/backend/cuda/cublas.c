@@ -108,6 +108,7 @@ static pumice_status prepare_handle(pumice_context *ctx, void **handle) {
         TRY(require(ctx, routine));
     void **slot = &ctx->gpu->cublas[stream_number(ctx)];
     if (!*slot) {
+        TRY(check_room_for_library(ctx));
         TRY(check_cublas(ctx, ((int (*)(void **))cublas.routines[CREATE])(handle))); // a failure may leave anything
         *slot = *handle;
         TRY(check_cublas(ctx, ((int (*)(void *, int))cublas.routines[SET_MATH])(*slot, ACCUMULATE_IN_FULL)));

@@ -10,8 +10,6 @@
 #define OLDEST_COMPUTE_CAPABILITY 8
 // A pool keeps this much between calls, so that a repeated call does not go to the driver for its workspace.
 #define POOL_KEEPS_BYTES (1ull << 30)
-// More than a library takes for a handle, its workspace and the code that it loads.
-#define LIBRARY_NEEDS_BYTES (256ull << 20)
 
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 static atomic_bool is_forked_child;
@@ -29,16 +27,6 @@ pumice_status check_cuda(pumice_context *ctx, cudaError_t error) {
                            : error == cudaErrorNoKernelImageForDevice ? PUMICE_NOT_SUPPORTED
                                                                       : PUMICE_DEVICE_ERROR;
     return fail(ctx, status, "CUDA: %s", cudaGetErrorString(error));
-}
-
-pumice_status library_failed(pumice_context *ctx, const char *library, int result, bool is_allocation) {
-    size_t available = 0, total = 0;
-    TRY(check_cuda(ctx, cudaMemGetInfo(&available, &total)));
-    if (is_allocation || available < LIBRARY_NEEDS_BYTES)
-        return fail(ctx, PUMICE_OUT_OF_MEMORY,
-                    "out of memory: %s failed with status %d, and the GPU has %zu bytes free", library, result,
-                    available);
-    return fail(ctx, PUMICE_DEVICE_ERROR, "%s failed with status %d", library, result);
 }
 
 int resident_blocks(const pumice_context *ctx) {

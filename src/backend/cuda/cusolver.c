@@ -62,8 +62,10 @@ static pumice_status prepare_handle(pumice_context *ctx) {
     if (*cusolver.error)
         return fail(ctx, PUMICE_NOT_SUPPORTED, "cuSOLVER could not be loaded: %s", cusolver.error);
     void *handle = ctx->gpu->cusolver;
-    if (!handle)
+    if (!handle) {
+        TRY(check_room_for_library(ctx));
         TRY(check_cusolver(ctx, cusolver.create(&handle))); // a failure may leave anything
+    }
     ctx->gpu->cusolver = handle;
     return check_cusolver(ctx, cusolver.set_stream(handle, ctx->stream));
 }

@@ -24,6 +24,9 @@ typedef struct gpu_link {
 pumice_status check_cuda(pumice_context *ctx, cudaError_t error);
 // For a failure of cuBLAS or cuSOLVER, which give several statuses to a lack of memory.
 pumice_status library_failed(pumice_context *ctx, const char *library, int result, bool is_allocation);
+// CUDA loads a kernel at its first launch. If the GPU is full then, the kernel fails for the rest of the process.
+pumice_status check_room_for_kernel(pumice_context *ctx, const void *kernel);
+pumice_status check_room_for_library(pumice_context *ctx);
 
 // The blocks that may wait for one another.
 int resident_blocks(const pumice_context *ctx);

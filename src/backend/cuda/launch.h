@@ -20,6 +20,7 @@ static inline size_t max_shared_bytes(const pumice_context *ctx) {
 template <typename Arguments>
 static pumice_status launch_with(pumice_context *ctx, void (*kernel)(Arguments), dim3 blocks, int threads,
                                  size_t shared_bytes, cudaLaunchAttribute *attribute, const Arguments &arguments) {
+    TRY(check_room_for_kernel(ctx, (const void *)kernel));
     // Always the device's limit, so that threads launching one kernel at different sizes do not undo each other.
     if (shared_bytes > ORDINARY_SHARED_BYTES)
         TRY(check_cuda(ctx, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
