@@ -36,12 +36,12 @@ sanitize: build/sanitized
 
 # These two need a card and PyTorch. Each file has a process to itself, and runs whatever became of the others.
 stress: build/native
-	status=0; for file in test_hard_matrices test_threads test_memory whole_card; do \
+	status=0; for file in test_hard_matrices test_threads test_memory full_card huge_arrays; do \
 	    PYTHONPATH=build/native/python $(PYTHON) -m pytest -q -rsP -m gpu --effort 1000 tests/$$file.py || status=1; \
 	done; exit $$status
 
 sanitize-gpu: build/native
-	PYTHONPATH=build/native/python $(PYTEST) -rsP tests/every_kernel.py
+	PYTHONPATH=build/native/python $(PYTHON) -m pytest -q -s tests/every_kernel.py
 
 packages: $(PACKAGES)
 	$(PYTHON) -m pip install -q build

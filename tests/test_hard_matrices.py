@@ -3,6 +3,7 @@
 Each decomposition gives its statuses, and its errors in units of the promised n eps. On a card PyTorch measures them.
 """
 
+import time
 from collections import Counter, defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
@@ -79,13 +80,14 @@ def distance(a, values, others):
 def eig(a, device):
     w, left, right, status = pumice.eig(a, left=True, device=device, **QUIETLY)
     floor, scaled, values = _scaled(a, w[:, None])
+    others = module_of(a).asarray(np.random.default_rng(0).permutation(len(a)), device=a.device)
     lengths = module_of(a).linalg.vector_norm(widened(module_of(a).concat((left, right), axis=-1)), axis=-2)
     return status, {
         "residual": eig_residual(a, w, right),
         "left residual": eig_residual(a, w, left, left=True),
         "length": module_of(a).amax(abs(lengths - 1), axis=-1) / (a.shape[-1] * epsilon(a)),
         "trace": _in_units(abs(((scaled - values) * identity(scaled)).sum(axis=(1, 2))), scaled, floor, a.dtype),
-        "eigvals agrees": unless(pumice.eigvals(a, device=device, on_error="nan") == w),
+        "eigvals in another order": unless(pumice.eigvals(a[others], device=device, on_error="nan") == w[others]),
     }
 
 
@@ -210,7 +212,9 @@ def test_every_decomposition(device, effort, request, tmp_path):
     on_card, seed = device == "cuda" and not is_slow(device), request.config.getoption("seed")
     torch = pytest.importorskip("torch") if on_card else None
     counts, worst, failures = defaultdict(Counter), defaultdict(Counter), []
+    start = time.monotonic()
     for a, kinds in batches(device, effort, seed):
+        print(f"{time.monotonic() - start:.1f} s: {len(a)} of order {a.shape[-1]} in {a.dtype}")
         placed = torch.from_numpy(a).cuda() if on_card else a
         for name, decompose in DECOMPOSITIONS.items():
             with np.errstate(all="ignore"):
@@ -223,6 +227,7 @@ def test_every_decomposition(device, effort, request, tmp_path):
                 np.save(file := tmp_path / f"{name.replace(' ', '-')}-{a.dtype}-{a.shape[-1]}-{k}.npy", a[k])
                 found = {what: f"{x[k]:.3g}" for what, x in zip(errors, units, strict=True) if not x[k] <= BOUND}
                 failures.append(f"{file}: {list(hard_matrices.FAMILIES)[kinds[k]]}, status {status[k]}, {found}")
+                print(failures[-1], f"and {is_wrong.sum() - 1} more in this batch")
     for name, count in counts.items():
         print(f"{name}: {dict(count)}; worst", ", ".join(f"{what} {x:.2f}" for what, x in worst[name].items()))
     assert not failures, "\n".join([f"with --seed {seed} --effort {effort}:", *failures[:200]])

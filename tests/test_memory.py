@@ -27,7 +27,8 @@ def memory_in_use(torch):
     used = {"heap": describe().used + describe().mapped, "objects": sys.getallocatedblocks()}
     if torch:
         torch.cuda.synchronize()
-        used |= {"workspace": torch.cuda.memory_allocated(), "card": -torch.cuda.mem_get_info()[0]}
+        used |= {"workspace": torch.cuda.memory_allocated(), "reserved": torch.cuda.memory_reserved()}
+        used["card"] = -torch.cuda.mem_get_info()[0]
     return used
 
 
@@ -44,6 +45,7 @@ def test_memory_stays_flat(device, effort):
         for k in range(rounds):
             for job in [] if is_slow(device) else jobs(np.float64):
                 job(device, in_torch) if torch and k % 2 else job(device)
+            print(memory_in_use(torch))
         return memory_in_use(torch)
 
     before, after = work(100, 4), work(calls, 2 + effort // 100)

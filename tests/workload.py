@@ -127,14 +127,14 @@ def eig_jobs(dtype):
     yield Job(pumice.eig_condition, [spoilt[:2]])
     yield Job(pumice.eig, [spoilt[:2], gaussian(dtype, 6, 6)])
     yield Job(pumice.schur, [gaussian(dtype, 2, 12, 12)], {"sort": "lhp"}, BY_LAPACK | {"eig_reorder_window": 6})
-    yield Job(pumice.eig, [families.make("wild_entries", 14, dtype, 2)], {"left": True}, LARGE_EIG | BY_LAPACK)
-    yield Job(pumice.schur, [gaussian(dtype, 35, 35)], {}, LARGE_EIG | {"gpu_resident_blocks": 4})
     for n, team_max_n in ((3, 16), (7, 16), (13, 16), (17, 32), (5, 0)):
         for inputs in (
             [gaussian(dtype, 2, n, n)],
             [definite(dtype, 2, n), definite(dtype, 1, n) + np.eye(n, dtype=dtype)],
         ):
             yield Job(derivatives, inputs, {}, {"derivative_team_max_n": team_max_n})
+    yield Job(pumice.eig, [families.make("wild_entries", 14, dtype, 2)], {"left": True}, LARGE_EIG | BY_LAPACK)
+    yield Job(pumice.schur, [gaussian(dtype, 35, 35)], {}, LARGE_EIG | {"gpu_resident_blocks": 4})
 
 
 def eigh_jobs(dtype):
@@ -223,7 +223,7 @@ def operator_jobs(dtype):
 
 @cache
 def jobs(dtype):
-    found = [job for kind in (eig_jobs, eigh_jobs, factor_jobs, entry_jobs, operator_jobs) for job in kind(dtype)]
+    found = [job for kind in (entry_jobs, operator_jobs, factor_jobs, eigh_jobs, eig_jobs) for job in kind(dtype)]
     return [Job(job.routine, job.inputs, job.options, SMALL_GPU | job.tuning) for job in found]
 
 

@@ -1,14 +1,11 @@
-"""Tests that take all of a card's memory, so that only `make stress` runs them. The arrays need 60 GB."""
+"""Arrays of more than 2^31 entries. They take most of an 80 GB card, so only `make stress` runs this."""
 
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+import gc
 
-import numpy as np
 import pytest
 
 import pumice
 from support import needs_card
-from workload import are_equal, jobs, jobs_that_fill_a_card
 
 torch = pytest.importorskip("torch")
 pytestmark = [pytest.mark.gpu, needs_card]
@@ -21,46 +18,8 @@ PERIOD = 1009  # a prime, so that an index which wraps round finds other data
 @pytest.fixture(autouse=True)
 def _empty_card():
     torch.manual_seed(0)
-    yield
+    gc.collect()
     torch.cuda.empty_cache()
-
-
-def all_memory_but(bytes_left):
-    blocks, size = [], 2**36
-    while size >= 2**20:
-        try:
-            if torch.cuda.mem_get_info()[0] - size < bytes_left:
-                raise torch.OutOfMemoryError
-            blocks.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
-        except torch.OutOfMemoryError:
-            size //= 2
-    return blocks
-
-
-def test_a_full_card_gives_an_error_or_the_right_result():
-    """It comes first, so that kernels and libraries have still to be loaded. Each thread has a new context."""
-    every, outcomes = jobs(np.float64) + jobs_that_fill_a_card(np.float64), []
-
-    def attempt(job):
-        try:
-            return job("cuda")
-        except Exception as error:
-            return error.with_traceback(None)
-
-    with ThreadPoolExecutor(1) as lasting:
-        for megabytes in (0, 8, 40, 100, 200, 400, 1000):
-            blocks = all_memory_but(megabytes << 20)
-            with ThreadPoolExecutor(1) as fresh:
-                found = [pair for pool in (lasting, fresh) for pair in enumerate(pool.map(attempt, every))]
-            print(f"with {megabytes} MB left:", dict(Counter(type(result).__name__ for _, result in found)))
-            outcomes += found
-            del blocks
-            torch.cuda.empty_cache()
-        expected = list(lasting.map(lambda job: job("cuda"), every))
-    assert any(isinstance(result, MemoryError) for _, result in outcomes)
-    unclear = {repr(result) for _, result in outcomes if not isinstance(result, list | MemoryError)}
-    wrong = {str(every[k]) for k, result in outcomes if isinstance(result, list) and not are_equal(result, expected[k])}
-    assert not unclear | wrong, "\n".join(unclear | wrong)
 
 
 def gaussian(*shape):
@@ -82,7 +41,7 @@ def assert_repeats(found, period, tolerance=1e-3):
 
 
 BATCHED = {
-    "eig": pumice.eig,
+    "eig": lambda a: pumice.eig(a, sort="real"),
     "eigh": pumice.eigh,
     "svd": pumice.svd,
     "solve": lambda a: [pumice.solve(a, a[..., :1, :].mT + 1)],
