@@ -27,7 +27,7 @@ class _Plan(NamedTuple):
 
 def _is_all_of(source: Source, returned: Any, result: Any) -> bool:
     """Whether it is the result in another shape, or the NumPy scalar that the result holds."""
-    if getattr(returned, "dtype", None) != result.dtype or prod(returned.shape) != prod(result.shape):
+    if not hasattr(returned, "dtype") or returned.dtype != result.dtype or prod(returned.shape) != prod(result.shape):
         return False
     if type(returned) is not type(result):
         return not result.shape
