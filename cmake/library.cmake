@@ -44,6 +44,15 @@ function(add_lane_sources name)
   endif()
 endfunction()
 
+# Once more for each type, with one matrix to a core that has AVX2; VARIANT is then avx2_core.
+# The compiler's own vectors would fuse other products in each copy of a formula, and eig would differ from eigvals.
+function(add_core_sources name)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_typed_sources(${name}_core SOURCES ${ARGN} DEFINITIONS VARIANT=avx2_core ALONG_LINES
+                      OPTIONS -mavx2 -mfma -fno-tree-vectorize)
+  endif()
+endfunction()
+
 # Sources that only a build with a GPU has: ONCE, or TYPED for each type.
 function(add_gpu_sources name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ONCE;TYPED")

@@ -15,6 +15,7 @@ from support import is_slow, public_files, read_dense
 gpu = pytest.mark.gpu
 ROUTES = [
     pytest.param("cpu", {"cpu_vector_bytes": 0, "eig_cpu_core_max_n": 1000}, id="core"),
+    pytest.param("cpu", {"eig_cpu_lanes_max_n": 0, "eig_cpu_core_max_n": 1000}, id="avx2-core"),
     pytest.param("cpu", {"cpu_vector_bytes": 32, "eig_cpu_lanes_min_batch": 0}, id="avx2"),
     pytest.param("cpu", {"cpu_vector_bytes": 64, "eig_cpu_lanes_min_batch": 0}, id="widest"),
     pytest.param("cpu", {"cpu_vector_bytes": 0, "eig_cpu_core_max_n": 0}, id="lapack"),

@@ -30,6 +30,14 @@ def test_every_pattern(n, samples, dtype, device):
                 np.testing.assert_array_equal(found, ordered[:, k])
 
 
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_every_rank_of_short_rows(real):
+    for n in (*range(1, 70), 127, 128, 129, 700):
+        x = np.concatenate([patterns(n), [np.arange(n) % 8, np.arange(n) % max(n // 16, 1)]]).astype(real)
+        found = [pumice.select(x, k) for k in range(n)]
+        np.testing.assert_array_equal(np.transpose(found), np.sort(x))
+
+
 def test_a_misleading_sample(device):
     """The entries that the sample takes are found by trial, and made the largest."""
     x = np.arange(2048.0)

@@ -77,8 +77,8 @@ static const struct {
     // One matrix to a SIMD lane, while a cohort fits in cache and each thread has enough matrices to fill some lanes.
     [EIG_CPU_LANES_MAX_N] = {"eig_cpu_lanes_max_n", ALL(128)},
     [EIG_CPU_LANES_MIN_BATCH] = {"eig_cpu_lanes_min_batch", ALL(3)},
-    // One matrix to a core; LAPACK above.
-    [EIG_CPU_CORE_MAX_N] = {"eig_cpu_core_max_n", ALL(56)},
+    // One matrix to a core, up to half this order without AVX2; LAPACK above.
+    [EIG_CPU_CORE_MAX_N] = {"eig_cpu_core_max_n", ALL(128)},
 
     // The small solver, which is the better one up to a higher order once the batch fills the GPU twice.
     [EIG_GPU_MAX_N] = {"eig_gpu_max_n", ALL(76)},
@@ -109,7 +109,7 @@ static const struct {
     [EIGH_SWEEPS_PER_ROW] = {"eigh_sweeps_per_row", ALL(30)},
     // As for eig: SIMD lanes, one matrix to a core, then LAPACK.
     [EIGH_CPU_LANES_MAX_N] = {"eigh_cpu_lanes_max_n", ALL(96)},
-    [EIGH_CPU_CORE_MAX_N] = {"eigh_cpu_core_max_n", ALL(32)},
+    [EIGH_CPU_CORE_MAX_N] = {"eigh_cpu_core_max_n", {26, 26, 32, 32}},
     // The QL iteration, with this many rows to a thread; divide and conquer above, down to leaves of this order.
     [EIGH_GPU_SMALL_MAX_N] = {"eigh_gpu_small_max_n", ALL(32)},
     [EIGH_GPU_THREAD_ROWS] = {"eigh_gpu_thread_rows", {4, 4, 4, 3}},

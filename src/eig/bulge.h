@@ -3,6 +3,9 @@
 
 #include "core/householder.h"
 #include "eig/packed.h"
+#ifdef ALONG_LINES
+#include "backend/cpu/lines.h"
+#endif
 
 // I - tau v v^H with v = (1, second, third).
 typedef struct {
@@ -48,13 +51,45 @@ TEAM_INLINE void store_triple(scalar *x, offset to_second, offset to_third, trip
     *x = values.x, x[to_second] = values.y, x[to_third] = values.z;
 }
 
+#ifdef ALONG_LINES
+typedef struct {
+    stretch x, y, z;
+} stretch_triple;
+
+INLINE stretch_triple reflect_stretches(bulge_reflector r, bool is_row, stretch x, stretch y, stretch z) {
+    scalar second = conjugate_if(is_row, r.second), third = conjugate_if(is_row, r.third);
+    stretch weight = r.tau * add_multiple(add_multiple(x, conjugate(third), z), conjugate(second), y);
+    return (stretch_triple){x - weight, add_multiple(y, negate(second), weight),
+                            add_multiple(z, negate(third), weight)};
+}
+
+// reflect_three() along three lines. The last entries also pass through vectors, so that none rounds differently when
+// only the eigenvalues are wanted and the lines are shorter.
+INLINE void reflect_lines(bulge_reflector r, bool is_row, scalar *x, offset to_second, offset to_third, int length) {
+    for (; length >= STRETCH; length -= STRETCH, x += STRETCH) {
+        stretch_triple s =
+            reflect_stretches(r, is_row, *stretch_at(x), *stretch_at(x + to_second), *stretch_at(x + to_third));
+        *stretch_at(x) = s.x, *stretch_at(x + to_second) = s.y, *stretch_at(x + to_third) = s.z;
+    }
+    for (; length > 0; length--, x++) {
+        stretch_triple s =
+            reflect_stretches(r, is_row, stretch_of(*x), stretch_of(x[to_second]), stretch_of(x[to_third]));
+        *x = first_entry(s.x), x[to_second] = first_entry(s.y), x[to_third] = first_entry(s.z);
+    }
+}
+#endif
+
 // Rows k .. k + 2 of columns first .. last.
 TEAM_INLINE void reflect_rows(team t, packed h, bulge_reflector r, int k, int first, int last) {
     offset gap = packed_row_gap(h, k), second_gap = gap + packed_row_gap(h, k + 1);
+#ifdef ALONG_LINES
+    reflect_lines(r, false, packed_at(h, k, first + t.rank), gap, second_gap, last + 1 - first);
+#else
     scalar *x = packed_at(h, k, first + t.rank);
     NOT_UNROLLED
     for (int j = first + t.rank; j <= last; j += t.size, x += t.size * h.stride)
         reflect_three(r, false, x, x + gap, x + second_gap);
+#endif
 }
 
 // Columns k .. k + 2 of rows first .. last.
@@ -116,6 +151,11 @@ TEAM_FUNCTION void replay_log(team t, const qr_iteration *qr, int first, int end
     if (!qr->updates_z)
         return;
     int i = t.rank;
+#ifdef ALONG_LINES
+    i = qr->h.n / STRETCH * STRETCH;
+    for (int k = first; k < end; k++)
+        reflect_lines(qr->log[k], true, at(qr->z, 0, k), qr->z.column_stride, 2 * qr->z.column_stride, i);
+#endif
     for (; REPLAY_ROWS > 1 && i + (REPLAY_ROWS - 1) * t.size < qr->h.n; i += REPLAY_ROWS * t.size)
         replay_on_rows(t, qr, i, REPLAY_ROWS, first, end);
     NOT_UNROLLED

@@ -23,9 +23,10 @@ typedef struct {
 
 static const eig_solver *choose_cpu_solver(const pumice_context *ctx, pumice_matrix a) {
     int lane_bytes = a.rows <= tuned(ctx, EIG_CPU_LANES_MAX_N, a.type) ? lane_bytes_for(ctx, a.type, a.batch) : 0;
-    if (lane_bytes > 0 || a.rows <= tuned(ctx, EIG_CPU_CORE_MAX_N, a.type))
+    if (lane_bytes > 0)
         return IN_LANES(a.type, eig, lane_bytes);
-    return OF_TYPE(a.type, eig_by_lapack);
+    int64_t most = tuned(ctx, EIG_CPU_CORE_MAX_N, a.type) / (widest_lanes(ctx, a.type) > 0 ? 1 : 2);
+    return a.rows <= most ? ON_ONE_CORE(ctx, a.type, eig) : OF_TYPE(a.type, eig_by_lapack);
 }
 
 // NULL where the work belongs on the host.

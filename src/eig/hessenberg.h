@@ -4,9 +4,50 @@
 
 #include "core/householder.h"
 #include "core/square.h"
+#ifdef ALONG_LINES
+#include "backend/cpu/lines.h"
+#endif
 
 // Row length of the array being reduced: a spare column for the taus, and odd, to spread a column over the banks.
 INLINE int reduction_row_length(int n) { return (n + 1) | 1; }
+
+#ifdef ALONG_LINES
+
+// Rows k + 1 .. n - 1 of columns first .. end - 1 are reflected, by the vector that is in those rows of column k.
+static inline void reflect_from_left(team t, square a, int k, int n, real tau, int first, int end) {
+    scalar weights[end - first + 1];
+    memset(weights, 0, sizeof weights);
+    for (int i = k + 1; i < n; i++)
+        add_to_line(weights, conjugate(*at(a, i, k)), at(a, i, first), end - first);
+    for (int i = k + 1; i < n; i++)
+        add_to_line(at(a, i, first), scale(*at(a, i, k), -tau), weights, end - first);
+    (void)t;
+}
+
+// Likewise columns k + 1 .. n - 1 of the first `rows` rows.
+static inline void reflect_from_right(team t, square a, int k, int n, real tau, int rows) {
+    int length = n - k - 1;
+    scalar v[length], adjoint[length];
+    for (int j = 0; j < length; j++)
+        adjoint[j] = conjugate(v[j] = *at(a, k + 1 + j, k));
+    for (int i = 0; i < rows; i++)
+        add_to_line(at(a, i, k + 1), scale(line_product(at(a, i, k + 1), v, length), -tau), adjoint, length);
+    (void)t;
+}
+
+#else
+
+TEAM_INLINE void reflect_from_left(team t, square a, int k, int n, real tau, int first, int end) {
+    for (int j = first + t.rank; j < end; j += t.size)
+        reflect(at(a, k + 1, j), a.row_stride, at(a, k + 1, k), a.row_stride, n - k - 1, tau, false);
+}
+
+TEAM_INLINE void reflect_from_right(team t, square a, int k, int n, real tau, int rows) {
+    for (int i = t.rank; i < rows; i += t.size)
+        reflect(at(a, i, k + 1), a.column_stride, at(a, k + 1, k), a.row_stride, n - k - 1, tau, true);
+}
+
+#endif
 
 // Clears column k of the leading n x n block below its subdiagonal, and leaves the reflector there from row k + 1 on.
 // The transformation reaches all the `rows` and `columns` of the array.
@@ -23,12 +64,9 @@ TEAM_INLINE householder reduce_column(team t, square a, int k, int n, int rows, 
     if (!cohort_any(wanted))
         return p;
     team_sync(t);
-    const scalar *v = at(a, k + 1, k);
-    for (int j = k + 1 + t.rank; j < columns; j += t.size)
-        reflect(at(a, k + 1, j), a.row_stride, v, a.row_stride, n - k - 1, p.tau, false);
+    reflect_from_left(t, a, k, n, p.tau, k + 1, columns);
     team_sync(t);
-    for (int i = t.rank; i < rows; i += t.size)
-        reflect(at(a, i, k + 1), a.column_stride, v, a.row_stride, n - k - 1, p.tau, true);
+    reflect_from_right(t, a, k, n, p.tau, rows);
     team_sync(t);
     return p;
 }
@@ -52,12 +90,10 @@ TEAM_FUNCTION void reduce_to_hessenberg(team t, square a, int n, square h) {
 TEAM_FUNCTION void accumulate_reflectors(team t, square a, int n) {
     for (int k = n - 2; k >= 0; k--) {
         real tau = real_part(*at(a, k, n));
-        const scalar *v = at(a, k + 1, k);
-        for (int j = k + 2 + t.rank; j < n; j += t.size) {
+        for (int j = k + 2 + t.rank; j < n; j += t.size)
             *at(a, k + 1, j) = constant(0);
-            if (any_lane(tau != 0))
-                reflect(at(a, k + 1, j), a.row_stride, v, a.row_stride, n - k - 1, tau, false);
-        }
+        if (any_lane(tau != 0))
+            reflect_from_left(t, a, k, n, tau, k + 2, n);
         for (int i = k + 1 + t.rank; i < n; i += t.size)
             *at(a, i, k + 1) = subtract(constant((word)(i == k + 1)), scale(*at(a, i, k), tau));
         team_sync(t);

@@ -40,7 +40,7 @@ typedef struct {
 } eig_solver;
 
 extern const eig_solver FOR_EACH_TYPE(eig_on_gpu), FOR_EACH_TYPE(eig_large_on_gpu), FOR_EACH_TYPE(eig_by_lapack),
-    FOR_EACH_TYPE(eig_of_pencil), FOR_EACH_TYPE(eig_in_one_lane), FOR_EACH_TYPE(eig_in_avx2_lanes),
-    FOR_EACH_TYPE(eig_in_avx512_lanes);
+    FOR_EACH_TYPE(eig_of_pencil), FOR_EACH_TYPE(eig_in_one_lane), FOR_EACH_TYPE(eig_in_avx2_core),
+    FOR_EACH_TYPE(eig_in_avx2_lanes), FOR_EACH_TYPE(eig_in_avx512_lanes);
 
 END_C

@@ -24,9 +24,10 @@ int sweeps_for_order(const pumice_context *ctx, pumice_type type, int n) {
 
 static const eigh_solver *choose_cpu_solver(const pumice_context *ctx, pumice_matrix a) {
     int lane_bytes = a.rows <= tuned(ctx, EIGH_CPU_LANES_MAX_N, a.type) ? lane_bytes_for(ctx, a.type, a.batch) : 0;
-    if (lane_bytes > 0 || a.rows <= tuned(ctx, EIGH_CPU_CORE_MAX_N, a.type))
+    if (lane_bytes > 0)
         return IN_LANES(a.type, eigh, lane_bytes);
-    return OF_TYPE(a.type, eigh_by_lapack);
+    return a.rows <= tuned(ctx, EIGH_CPU_CORE_MAX_N, a.type) ? ON_ONE_CORE(ctx, a.type, eigh)
+                                                             : OF_TYPE(a.type, eigh_by_lapack);
 }
 
 static pumice_status choose_solver(pumice_context *ctx, pumice_matrix a, const eigh_solver **solver) {

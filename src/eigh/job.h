@@ -39,7 +39,7 @@ typedef struct {
 } eigh_solver;
 
 extern const eigh_solver FOR_EACH_TYPE(eigh_small_on_gpu), FOR_EACH_TYPE(eigh_large_on_gpu),
-    FOR_EACH_TYPE(eigh_by_lapack), FOR_EACH_TYPE(eigh_in_one_lane), FOR_EACH_TYPE(eigh_in_avx2_lanes),
-    FOR_EACH_TYPE(eigh_in_avx512_lanes);
+    FOR_EACH_TYPE(eigh_by_lapack), FOR_EACH_TYPE(eigh_in_one_lane), FOR_EACH_TYPE(eigh_in_avx2_core),
+    FOR_EACH_TYPE(eigh_in_avx2_lanes), FOR_EACH_TYPE(eigh_in_avx512_lanes);
 
 END_C

@@ -33,6 +33,131 @@ static key find_key(key_source s, key_range r, key *spare, int64_t room) {
     return r.low;
 }
 
+// ---- Keys in memory of our own are narrowed between splitters, by loops that are vectorised ----
+
+// The keys that one word of marks covers.
+#define MARKED REAL_BITS
+// Up to so many are simply compared with one another.
+#define FEW_KEYS (2048 / REAL_BITS)
+// From so many, splitters come from a sample of FEW_KEYS; below, from a smaller one.
+#define MANY_KEYS 1024
+#define SMALL_SAMPLE 16
+// Up to so many, comparing them in vectors would not pay.
+#define TINY_ROW 4
+// Keys are counted in their own type.
+#define MOST_COUNTED LAST_KEY
+
+// Flipping the top bit gives signed numbers in the same order, which every vector unit can compare.
+INLINE word_bits ordered(key k) { return (word_bits)(k ^ SIGN_BIT); }
+
+#define WIDTH (256 / REAL_BITS)
+typedef word_bits key_vector __attribute__((vector_size(WIDTH * sizeof(key))));
+
+// The largest key that has at most `rank` below it, for each of two ranks. There is room for two vectors more.
+INLINE void rank_few(key *keys, int count, const int64_t ranks[2], key found[2]) {
+    key_vector lowest = (key_vector){0} + ordered(0), best[2] = {lowest, lowest};
+    word_bits *signed_keys = (word_bits *)keys;
+    for (int i = 0; i < count; i++)
+        signed_keys[i] = ordered(keys[i]);
+    for (int i = 0; i < 2 * WIDTH; i++)
+        signed_keys[count + i] = ordered(LAST_KEY);
+    for (int first = 0; first < count; first += 2 * WIDTH) {
+        key_vector own[2], below[2] = {0};
+        memcpy(own, signed_keys + first, sizeof own);
+        for (int j = 0; j < count; j++)
+            below[0] -= own[0] > signed_keys[j], below[1] -= own[1] > signed_keys[j];
+        UNROLLED
+        for (int k = 0; k < 4; k++) {
+            key_vector is_better = (own[k / 2] > best[k % 2]) & (below[k / 2] <= (word_bits)ranks[k % 2]);
+            best[k % 2] = (own[k / 2] & is_better) | (best[k % 2] & ~is_better);
+        }
+    }
+    UNROLLED
+    for (int side = 0; side < 2; side++) {
+        word_bits largest = best[side][0];
+        UNROLLED
+        for (int i = 1; i < WIDTH; i++)
+            largest = MAX(largest, best[side][i]);
+        found[side] = (key)largest ^ SIGN_BIT;
+    }
+}
+
+// The one of three ranges that holds the rank. The middle one reaches about a standard deviation to either side.
+INLINE key_range choose_range(const key *keys, int64_t count, int64_t rank) {
+    key sample[FEW_KEYS + MARKED], splitters[2];
+    int size = count < MANY_KEYS ? SMALL_SAMPLE : FEW_KEYS, reach = size / 16 + 1;
+    for (int64_t i = 0, step = count / size; i < size; i++)
+        sample[i] = keys[i * step + step / 2];
+    int64_t centre = rank * size / count;
+    rank_few(sample, size, (int64_t[]){centre - reach, centre + reach}, splitters);
+    key low = splitters[0], high = centre + reach < size ? splitters[1] : LAST_KEY, below = 0, above = 0;
+#pragma omp simd reduction(+ : below, above)
+    for (int64_t i = 0; i < count; i++)
+        below += ordered(keys[i])<ordered(low), above += ordered(keys[i])> ordered(high);
+    return rank < (int64_t)below           ? (key_range){0, low - 1, rank}
+           : rank < count - (int64_t)above ? (key_range){low, high, rank - (int64_t)below}
+                                           : (key_range){high + 1, LAST_KEY, rank - (count - (int64_t)above)};
+}
+
+INLINE int64_t keep_range(key *keys, int64_t count, key_range r) {
+    int64_t kept = 0;
+    for (int64_t first = 0; first < count; first += MARKED) {
+        key marks = 0;
+#pragma omp simd reduction(| : marks)
+        for (key i = 0; i < MARKED; i++)
+            marks |= (key)(ordered(keys[first + i] - r.low) <= ordered(r.high - r.low)) << i;
+        for (marks &= LAST_KEY >> MAX(first + MARKED - count, 0); marks; marks &= marks - 1)
+            keys[kept++] = keys[first + __builtin_ctzll(marks)];
+    }
+    return kept;
+}
+
+// `keys` has room for MARKED more than the source, which may be there already. Histograms take over where the
+// splitters fail three times, so the time is linear whatever the order.
+FOR_EACH_VECTOR_UNIT static key find_by_splitters(key_source s, int64_t rank, key *keys) {
+    if (s.keys) {
+        memmove(keys, s.keys, s.count * sizeof *keys);
+    } else if (s.stride == 1) {
+#pragma omp simd
+        for (int64_t i = 0; i < s.count; i++)
+            keys[i] = key_of(s.values[i], s.magnitude);
+    } else {
+#pragma omp simd
+        for (int64_t i = 0; i < s.count; i++)
+            keys[i] = key_of(s.values[i * s.stride], s.magnitude);
+    }
+    int64_t count = s.count;
+    for (int failures = 0; count > FEW_KEYS;) {
+        key_range r = choose_range(keys, count, rank);
+        if (r.low == r.high)
+            return r.low;
+        int64_t kept = keep_range(keys, count, r);
+        if ((failures += 4 * kept > 3 * count) == 3)
+            return find_key(stored_keys(keys, kept), r, keys, kept + 1);
+        count = kept, rank = r.rank;
+    }
+    key found[2];
+    rank_few(keys, (int)count, (int64_t[]){rank, rank}, found);
+    return found[0];
+}
+
+INLINE key find_in_tiny_row(key_source s, int64_t rank) {
+    key keys[TINY_ROW];
+    UNROLLED
+    for (int i = 0; i < TINY_ROW; i++) {
+        key k = i < s.count ? key_at(s, i) : LAST_KEY;
+        UNROLLED
+        for (int j = 0; j < i; j++) {
+            key larger = MAX(k, keys[j]);
+            keys[j] = MIN(k, keys[j]), k = larger;
+        }
+        keys[i] = k;
+    }
+    return keys[rank];
+}
+
+// ---- Rows ----
+
 typedef struct {
     const select_job *job;
     key *keys;
@@ -40,11 +165,19 @@ typedef struct {
     census *found;
 } cpu_run;
 
-static void select_short_row(int64_t row, int thread, void *argument) {
+// A thread's keys start on a cache line of their own.
+static int64_t room_for(int64_t keys) { return (int64_t)round_up(keys + MARKED, MARKED); }
+static int64_t rows_per_item(const select_job *job) { return divide_up(RUN, job->x.rows); }
+
+static void select_short_rows(int64_t item, int thread, void *argument) {
     const cpu_run *run = argument;
-    int64_t room = run->job->x.rows + 1;
-    key_range all = {0, LAST_KEY, run->job->rank};
-    store_result(run->job, row, find_key(row_source(run->job, row), all, run->keys + thread * room, room));
+    const select_job job = *run->job;
+    key *keys = run->keys + thread * room_for(job.x.rows);
+    for (int64_t count = rows_per_item(&job), row = item * count; row < MIN((item + 1) * count, job.x.batch); row++) {
+        key_source s = row_source(&job, row);
+        store_result(&job, row,
+                     s.count <= TINY_ROW ? find_in_tiny_row(s, job.rank) : find_by_splitters(s, job.rank, keys));
+    }
 }
 
 // The loops over a whole run have a constant length, and are vectorised.
@@ -58,6 +191,9 @@ FOR_EACH_VECTOR_UNIT static void split_piece(const cpu_run *run, int64_t piece) 
         if (length == RUN && s.stride == 1)
             for (int i = 0; i < RUN; i++)
                 keys[i] = key_of(s.values[first + i], s.magnitude);
+        else if (length == RUN)
+            for (int i = 0; i < RUN; i++)
+                keys[i] = key_of(s.values[(first + i) * s.stride], s.magnitude);
         else
             for (key i = 0; i < RUN; i++)
                 keys[i] = i < length ? key_at(s, first + (int64_t)i) : LAST_KEY;
@@ -88,31 +224,33 @@ FOR_EACH_VECTOR_UNIT static void split_piece(const cpu_run *run, int64_t piece) 
 }
 
 static key select_long_row(pumice_context *ctx, const select_job *job, key_source row, key *keys) {
-    key *sample = keys + job->capacity + 1, *spare = sample + job->samples;
+    key *sample = keys + room_for(job->capacity), *spare = sample + job->samples;
     for (int64_t i = 0; i < job->samples; i++)
         sample[i] = sampled_key(row, i, job->samples);
     census found = {{0, LAST_KEY}};
     for (int side = 0; side < 2; side++) {
-        key_range r = {0, LAST_KEY, splitter_rank(job, job->approximate ? 0 : 2 * side - 1)};
-        if (r.rank >= 0 && r.rank < job->samples)
-            found.splitters[side] = find_key(stored_keys(sample, job->samples), r, spare, job->samples + 1);
+        int64_t rank = splitter_rank(job, job->approximate ? 0 : 2 * side - 1);
+        if (rank >= 0 && rank < job->samples)
+            found.splitters[side] = find_by_splitters(stored_keys(sample, job->samples), rank, spare);
     }
     if (job->approximate)
         return found.splitters[0];
     cpu_run run = {job, keys, row, &found};
     (void)for_each(ctx, divide_up(row.count, PIECE), PIECE, split_piece, run);
     key_range r;
-    bool is_kept = range_after(found, job->rank, job->capacity, &r);
-    return find_key(is_kept ? stored_keys(keys, (int64_t)found.between) : row, r, keys, job->capacity + 1);
+    if (range_after(found, job->rank, job->capacity, &r) && found.between <= MOST_COUNTED)
+        return find_by_splitters(stored_keys(keys, (int64_t)found.between), r.rank, keys);
+    return find_key(row, r, keys, job->capacity + 1);
 }
 
 pumice_status TYPED(select_on_cpu)(pumice_context *ctx, const select_job *job) {
     SCRATCH(memory, ctx);
     cpu_run run = {job};
     int threads = threads_for_work(job->x.batch, 4 * (double)job->x.rows);
-    TRY(TAKE(&memory, run.keys, job->samples ? job->capacity + 2 * (job->samples + 1) : threads * (job->x.rows + 1)));
+    TRY(TAKE(&memory, run.keys,
+             job->samples ? room_for(job->capacity) + 2 * room_for(job->samples) : threads * room_for(job->x.rows)));
     if (!job->samples)
-        parallel_for(job->x.batch, threads, select_short_row, &run);
+        parallel_for(divide_up(job->x.batch, rows_per_item(job)), threads, select_short_rows, &run);
     for (int64_t row = 0; job->samples && row < job->x.batch; row++)
         store_result(job, row, select_long_row(ctx, job, row_source(job, row), run.keys));
     return PUMICE_OK;

@@ -27,8 +27,9 @@ static inline svd_job transposed_job(svd_job job) {
 
 typedef pumice_status svd_solver(pumice_context *ctx, const svd_job *job);
 
-extern svd_solver FOR_EACH_TYPE(svd_small_on_gpu), FOR_EACH_TYPE(svd_in_one_lane), FOR_EACH_TYPE(svd_in_avx2_lanes),
-    FOR_EACH_TYPE(svd_in_avx512_lanes), FOR_EACH_TYPE(svd_by_lapack), svd_large_on_gpu, FOR_EACH_TYPE(fix_phases);
+extern svd_solver FOR_EACH_TYPE(svd_small_on_gpu), FOR_EACH_TYPE(svd_in_one_lane), FOR_EACH_TYPE(svd_in_avx2_core),
+    FOR_EACH_TYPE(svd_in_avx2_lanes), FOR_EACH_TYPE(svd_in_avx512_lanes),
+    FOR_EACH_TYPE(svd_by_lapack), svd_large_on_gpu, FOR_EACH_TYPE(fix_phases);
 // For each member of a job of svd_large_on_gpu().
 size_t svd_bytes_on_gpu(const pumice_context *ctx, const svd_job *job);
 

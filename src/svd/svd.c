@@ -23,9 +23,10 @@ static svd_solver *choose_solver(const pumice_context *ctx, const svd_job *job) 
 #endif
     int lane_bytes =
         fits_square(a, tuned(ctx, SVD_CPU_LANES_MAX_N, a.type)) ? lane_bytes_for(ctx, a.type, job->call_batch) : 0;
-    if (lane_bytes > 0 || fits_square(a, tuned(ctx, SVD_CPU_CORE_MAX_N, a.type)))
+    if (lane_bytes > 0)
         return IN_LANES(a.type, svd, lane_bytes);
-    return OF_TYPE(a.type, svd_by_lapack);
+    return fits_square(a, tuned(ctx, SVD_CPU_CORE_MAX_N, a.type)) ? ON_ONE_CORE(ctx, a.type, svd)
+                                                                  : OF_TYPE(a.type, svd_by_lapack);
 }
 
 static pumice_status set_identity(pumice_context *ctx, pumice_matrix a) {

@@ -15,3 +15,11 @@ pumice_status parallel_with_scratch(pumice_context *ctx, int64_t items, size_t b
 // Likewise, on so many threads.
 pumice_status run_with_scratch(pumice_context *ctx, int64_t items, int threads, size_t bytes, item_body *body,
                                const void *argument);
+
+// A solver's build for one matrix to a core, with AVX2 if the lanes could have it.
+#ifdef __x86_64__
+#define ON_ONE_CORE(ctx, type, name)                                                                                   \
+    (widest_lanes(ctx, type) > 0 ? OF_TYPE(type, name##_in_avx2_core) : OF_TYPE(type, name##_in_one_lane))
+#else
+#define ON_ONE_CORE(ctx, type, name) OF_TYPE(type, name##_in_one_lane)
+#endif

@@ -18,6 +18,7 @@ typedef struct {
     const blas_call *call;
     const blas_library *library;
     blas_routine routine;
+    int64_t entry_bytes;
 } blas_run;
 
 int threads_for_members(int64_t batch, double work_per_member) {
@@ -57,8 +58,10 @@ static blas_routine routine_for(const blas_call *call) {
     }
 }
 
-static void *address_of(const blas_call *call, pumice_matrix a, int64_t member) {
-    return call->is_indirect ? ((void **)a.data)[member] : pumice_members(a, member, 1).data;
+static void *address_of(const blas_run *run, const pumice_matrix *a, int64_t member) {
+    if (run->call->is_indirect)
+        return ((void **)a->data)[member];
+    return a->data ? (char *)a->data + member * a->batch_stride * run->entry_bytes : NULL;
 }
 
 static void run_member(int64_t member, int thread, void *argument) {
@@ -66,8 +69,8 @@ static void run_member(int64_t member, int thread, void *argument) {
     const blas_run *run = argument;
     const blas_call *p = run->call;
     pumice_type type = p->c.type;
-    const void *a = address_of(p, p->a, member), *b = address_of(p, p->b, member);
-    void *c = address_of(p, p->c, member);
+    const void *a = address_of(run, &p->a, member), *b = address_of(run, &p->b, member);
+    void *c = address_of(run, &p->c, member);
     const fortran_int *m = INT(p->c.rows), *n = INT(p->c.columns), *k = INT(p->a.columns);
     const fortran_int *lda = INT(p->a_leading), *ldb = INT(p->b_leading), *ldc = INT(p->c_leading);
     const char *forms = "NTC", *form = forms + p->a_form, *side = p->side == ON_LEFT ? "L" : "R";
@@ -98,7 +101,7 @@ static void run_member(int64_t member, int thread, void *argument) {
 }
 
 pumice_status cpu_blas(pumice_context *ctx, const blas_call *call) {
-    blas_run run = {call, NULL, routine_for(call)};
+    blas_run run = {call, NULL, routine_for(call), (int64_t)pumice_type_size(call->c.type)};
     TRY(load_routine(ctx, run.routine, call->c.type, &run.library));
     double entries = (double)call->c.rows * (double)call->c.columns;
     for_each_member(call->c.batch, entries * (double)call->a.columns * (call->c.columns == 1 ? 10 : 1), run_member,
