@@ -23,7 +23,10 @@ def assert_close(result, expected):
     np.testing.assert_allclose(result, expected, atol=100 * np.finfo(result.dtype).eps)
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(3, 4, 2), (13, 9, 11), (13, 9, 1), (1, 9, 11), (10, 0, 3), (0, 3, 10)])
+@pytest.mark.parametrize(
+    ("m", "k", "n"),
+    [(3, 4, 2), (1, 1, 1), (7, 7, 6), (3, 0, 2), (13, 9, 11), (13, 9, 1), (1, 9, 11), (10, 0, 3), (0, 3, 10)],
+)
 def test_every_layout_and_conjugation(device, dtype, m, k, n):
     a, b, c = gaussian(dtype, 2, m, k), gaussian(dtype, 2, k, n, seed=1), gaussian(dtype, 2, m, n, seed=2)
     alpha, beta = (2 - 1j, 0.5j) if np.iscomplexobj(a) else (2, -0.5)

@@ -12,6 +12,7 @@ typedef void any_routine(EIGHT_WORDS, EIGHT_WORDS, EIGHT_WORDS, EIGHT_WORDS);
 // The words after the arguments are 1, the length of an option letter.
 static inline void call_any_routine(pumice_function routine, const void *const *arguments, int count) {
     uintptr_t words[MAX_WORDS];
+#pragma GCC unroll 32
     for (int k = 0; k < MAX_WORDS; k++)
         words[k] = k < count ? (uintptr_t)arguments[k] : 1;
     ((any_routine *)routine)(EIGHT_FROM(words), EIGHT_FROM(words + 8), EIGHT_FROM(words + 16), EIGHT_FROM(words + 24));

@@ -24,7 +24,7 @@ static const struct {
     [FACTOR_GPU_TEAM_MAX_N] = {"factor_gpu_team_max_n", ALL(32)},
     // Cholesky's factor and a triangle's inverse have less work for each entry that a CPU gathers into lanes.
     [TRIANGLE_CPU_TEAM_MAX_N] = {"triangle_cpu_team_max_n", {20, 16, 20, 16}},
-    // Our own elimination, while the matrix is near the core; LAPACK's above.
+    // Our own elimination, on one core; LAPACK's above, or above twice this where it would have no more threads.
     [LU_CPU_BY_ROWS_MAX_N] = {"lu_cpu_by_rows_max_n", ALL(256)},
     // The order at which the GPU's recursions end, if the kernels take that much.
     [FACTOR_BASE] = {"factor_base", ALL(128)},

@@ -17,6 +17,8 @@
 #define HEADROOM(type) (pumice_real_type(type) == PUMICE_FLOAT32 ? 38 : 458)
 // Strips of C: more of them waste less work on the zeros of L, but in smaller products.
 #define MOST_STRIPS 8
+// A CPU is at full speed with strips this narrow.
+#define CPU_STRIP 48
 
 typedef struct {
     const pencil_job *pencil;
@@ -119,8 +121,9 @@ static pumice_status transform_by_factor(pumice_context *ctx, pumice_matrix l, p
 }
 
 static pumice_status transform_to_standard(pumice_context *ctx, const pencil_work *w, bool inverts, pumice_matrix c) {
-    int64_t width =
-        MAX(tuned(ctx, EIGH_PENCIL_MIN_STRIP, c.type), (int64_t)round_up(divide_up(c.rows, MOST_STRIPS), 4));
+    int64_t least = tuned(ctx, EIGH_PENCIL_MIN_STRIP, c.type);
+    int64_t width = MAX(c.location == PUMICE_CPU ? MIN(least, CPU_STRIP) : least,
+                        (int64_t)round_up(divide_up(c.rows, MOST_STRIPS), 4));
     CARVE(strip, ctx, c.location, take_aligned, c, MIN(width, c.rows), MIN(width, c.rows), c.batch);
     return (inverts ? transform_by_inverse : transform_by_factor)(ctx, w->squares[inverts], c, strip);
 }
@@ -128,7 +131,9 @@ static pumice_status transform_to_standard(pumice_context *ctx, const pencil_wor
 // x = L⁻ᴴ y, or for the third kind L y.
 static pumice_status transform_back(pumice_context *ctx, const pencil_work *w, pumice_matrix y) {
     CARVE(x, ctx, y.location, take_aligned, y, y.columns, y.columns, y.batch);
-    if (w->pencil->kind == PUMICE_AX_LAMBDA_BX)
+    if (w->pencil->kind == PUMICE_AX_LAMBDA_BX && y.location == PUMICE_CPU)
+        TRY(triangular_product(ctx, ON_LEFT, (triangle){w->squares[1], LOWER_HALF, ADJOINT}, x = y));
+    else if (w->pencil->kind == PUMICE_AX_LAMBDA_BX)
         TRY(multiply_blocks(ctx, 1, w->squares[1], ADJOINT, y, PLAIN, 0, x));
     else if (w->pencil->kind == PUMICE_BAX_LAMBDA_X)
         TRY(multiply_blocks(ctx, 1, w->squares[0], PLAIN, y, PLAIN, 0, x));

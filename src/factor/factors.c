@@ -20,6 +20,11 @@ bool is_factor_layout(pumice_matrix a) {
     return a.batch_stride >= 0 && column_leading(a.location == PUMICE_CPU ? a : transpose(a));
 }
 
+static bool is_factored_by_rows(const pumice_context *ctx, pumice_matrix a) {
+    int64_t most = tuned(ctx, LU_CPU_BY_ROWS_MAX_N, a.type) * (a.batch >= pumice_get_threads() ? 2 : 1);
+    return widest_lanes(ctx, a.type) > 0 && a.rows <= most;
+}
+
 factors take_factors(arena *memory, const pumice_context *ctx, pumice_matrix a, pumice_precision precision,
                      bool is_definite) {
     factors f = {.precision = precision, .is_definite = is_definite};
@@ -28,8 +33,7 @@ factors take_factors(arena *memory, const pumice_context *ctx, pumice_matrix a, 
     line += a.location == PUMICE_CPU && line % CONFLICT_BYTES == 0 ? LINE_BYTES : 0;
     f.triangles = take_columns(memory, a, type, (int64_t)(line / size), a.rows);
     f.triangles.rows = a.rows;
-    if (a.location != PUMICE_CPU ||
-        (!is_definite && widest_lanes(ctx, type) > 0 && a.rows <= tuned(ctx, LU_CPU_BY_ROWS_MAX_N, type)))
+    if (a.location != PUMICE_CPU || (!is_definite && is_factored_by_rows(ctx, f.triangles)))
         f.triangles = transpose(f.triangles);
     f.pivots = take_columns(memory, a, PUMICE_INT32, a.rows, PIVOT_COLUMNS);
     f.sizes_of_u = arena_take(memory, a.batch * a.rows, sizeof(row_size), 0);

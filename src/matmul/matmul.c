@@ -10,6 +10,8 @@
 
 // The tiny kernel has a block of 256 threads for at least one member.
 #define LARGEST_TINY 16
+// Above this, the BLAS makes up for its call with its vectors.
+#define LARGEST_COMPLEX_ON_CPU 4
 // Tensor cores read a member by pointer only from such a boundary.
 #define INDIRECT_ALIGNMENT 16
 
@@ -22,9 +24,11 @@ static product_options options_of(const pumice_matmul_options *o) {
 static bool reads_c(const product_options *o) { return o->beta[0] != 0 || o->beta[1] != 0; }
 
 static bool is_tiny(const pumice_context *ctx, const pumice_matrix *m) {
-    return ctx->device != PUMICE_CPU && !is_narrow_type(m[A].type) &&
-           MAX(MAX(m[A].rows, m[A].columns), m[B].columns) <=
-               MIN(tuned(ctx, MATMUL_TINY_MAX_N, m[A].type), LARGEST_TINY);
+    int64_t most = ctx->device != PUMICE_CPU    ? LARGEST_TINY
+                   : is_complex_type(m[A].type) ? LARGEST_COMPLEX_ON_CPU
+                                                : CPU_TINY_DEPTH;
+    return !is_narrow_type(m[A].type) && (ctx->device != PUMICE_CPU || m[A].columns > 0) &&
+           MAX(MAX(m[A].rows, m[A].columns), m[B].columns) <= MIN(tuned(ctx, MATMUL_TINY_MAX_N, m[A].type), most);
 }
 
 // The CPU's BLAS has no narrow types, and no BLAS conjugates without transposing.
@@ -67,10 +71,13 @@ static pumice_status multiply_chunk(pumice_context *ctx, const batch_call *call,
     const product_options *options = call->plan;
     if (is_empty(chunk[C]))
         return PUMICE_OK;
+    tiny_products tiny = {chunk[A], chunk[B], chunk[C], *options};
 #ifdef HAS_GPU
-    if (is_tiny(ctx, chunk))
-        return OF_TYPE(chunk[C].type, multiply_tiny)(ctx, &(tiny_products){chunk[A], chunk[B], chunk[C], *options});
+    if (is_tiny(ctx, chunk) && ctx->device != PUMICE_CPU)
+        return OF_TYPE(chunk[C].type, multiply_tiny)(ctx, &tiny);
 #endif
+    if (is_tiny(ctx, chunk))
+        return OF_TYPE(chunk[C].type, multiply_tiny_on_cpu)(ctx, &tiny);
     SCRATCH(memory, ctx);
     pumice_matrix used[OPERANDS];
     TRY(take_copies(&memory, chunk, options, used));

@@ -1,2 +1,3 @@
 target_sources(pumice PRIVATE src/matmul/convert.c src/matmul/matmul.c)
+add_typed_sources(matmul SOURCES src/matmul/tiny_cpu.c)
 add_gpu_sources(matmul TYPED src/matmul/tiny.cu)

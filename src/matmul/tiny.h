@@ -12,6 +12,9 @@ typedef struct {
 } tiny_products;
 
 typedef pumice_status tiny_kernel(pumice_context *ctx, const tiny_products *job);
-tiny_kernel FOR_EACH_TYPE(multiply_tiny);
+tiny_kernel FOR_EACH_TYPE(multiply_tiny), FOR_EACH_TYPE(multiply_tiny_on_cpu);
+
+// The CPU takes from one to so many columns of a.
+#define CPU_TINY_DEPTH 7
 
 END_C

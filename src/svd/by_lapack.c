@@ -4,6 +4,7 @@
 
 #include "backend/cpu/blas.h"
 #include "backend/cpu/cohorts.h"
+#include "backend/for_each.h"
 #include "svd/small.h"
 
 // Passes between two layouts go by strips of this height, whose lines stay in the cache.
@@ -88,22 +89,29 @@ static void copy_entries(pumice_matrix from, pumice_matrix to) {
     }
 }
 
+INLINE word_bits bits_of_modulus(word x) {
+    union {
+        word value;
+        word_bits bits;
+    } modulus = {real_abs(x)};
+    return modulus.bits;
+}
+
 // Brings the largest entry near 1. Moduli are ordered like their bits, with NaN last.
-static outcome scale_to_unit(pumice_matrix a) {
-    word_bits largest = 0, bits;
+FOR_EACH_VECTOR_UNIT static outcome scale_to_unit(pumice_matrix a) {
+    word_bits largest = 0;
     int64_t words = a.rows * (1 + IS_COMPLEX);
     for (int64_t j = 0; j < a.columns; j++) {
         const word *column = (const word *)((scalar *)a.data + j * a.column_stride);
-        for (int64_t i = 0; i < words; i++) {
-            word modulus = real_abs(column[i]);
-            memcpy(&bits, &modulus, sizeof bits);
-            largest = MAX(largest, bits);
-        }
+#pragma omp simd reduction(max : largest)
+        for (int64_t i = 0; i < words; i++)
+            largest = MAX(largest, bits_of_modulus(column[i]));
     }
     int exponent = (int)(largest >> FRACTION_BITS) - EXPONENT_BIAS;
     wide_power factor = wide_power_of_two(-exponent);
     for (int64_t j = 0; j < a.columns; j++) {
         word *column = (word *)((scalar *)a.data + j * a.column_stride);
+#pragma omp simd
         for (int64_t i = 0; i < words; i++)
             column[i] = column[i] * factor.first * factor.second;
     }

@@ -1,5 +1,5 @@
 target_sources(pumice PRIVATE src/svd/svd.c src/svd/least_squares.c src/svd/steps.c)
-add_typed_sources(svd SOURCES src/svd/small_on_cpu.c src/svd/by_lapack.c DEFINITIONS VARIANT=one_lane)
+add_typed_sources(svd SOURCES src/svd/small_on_cpu.c src/svd/by_lapack.c DEFINITIONS VARIANT=one_lane OPTIONS -fopenmp-simd)
 add_lane_sources(svd src/svd/small_on_cpu.c)
 add_core_sources(svd src/svd/small_on_cpu.c)
 add_gpu_sources(svd ONCE src/svd/large.c src/svd/tall.c src/svd/panels.c src/svd/steps_on_gpu.cu
