@@ -92,6 +92,7 @@ def test_a_blas_without_lapack_only_multiplies(tmp_path):
     np.save(a := tmp_path / "a.npy", np.eye(50))
     alone = find("reference").split(":")[0]
     shell("matmul", a, a, "--device", "cpu", PUMICE_BLAS=alone)
+    np.save(a, np.eye(600))  # a smaller one is factored without LAPACK
     assert "lacks dgetrf_" in shell("inv", a, "--device", "cpu", status=2, PUMICE_BLAS=alone).stderr
     assert "is not a BLAS" in shell("inv", a, "--device", "cpu", status=2, PUMICE_BLAS="libm.so.6").stderr
 
