@@ -14,7 +14,13 @@ from workload import jobs
 
 pytestmark = [pytest.mark.gpu, needs_card]
 
-TOOLS = {"memcheck": ["--track-stream-ordered-races=all"], "synccheck": [], "racecheck": []}
+TOOLS = {
+    "memcheck": ["--track-stream-ordered-races=all"],
+    # In the large eig's iteration, warps meet at an unaligned barrier.red from different places. PTX allows that, but
+    # ptxas 13.0 marks only barrier.sync as unaligned, so the tool stops there. The emulated GPU checks its barriers.
+    "synccheck": ["--kernel-name-exclude", "kns=iterate"],
+    "racecheck": [],
+}
 
 
 def kernels_in_library(scratch):

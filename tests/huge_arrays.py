@@ -126,7 +126,7 @@ def test_dense_operator(storage):
 @pytest.mark.parametrize(("entries_per_row", "width"), [(1, 32), (32, 1)], ids=["many vectors", "many entries"])
 def test_sparse_operator(entries_per_row, width):
     block, x = gaussian(PERIOD, entries_per_row), gaussian(PERIOD, width)
-    columns = torch.randint(PERIOD, block.shape, device="cuda")
+    columns = gaussian(PERIOD, PERIOD).argsort()[:, :entries_per_row].sort().values  # else the host would sort them
     values, vectors = repeated(block, MANY // width), repeated(x, MANY // entries_per_row)
     rows = len(values)
     indices = (columns + torch.arange(0, rows, PERIOD, device="cuda")[:, None, None]).flatten()

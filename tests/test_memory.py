@@ -45,7 +45,6 @@ def test_memory_stays_flat(device, effort):
         for k in range(rounds):
             for job in [] if is_slow(device) else jobs(np.float64):
                 job(device, in_torch) if torch and k % 2 else job(device)
-            print(memory_in_use(torch))
         return memory_in_use(torch)
 
     before, after = work(100, 4), work(calls, 2 + effort // 100)
