@@ -147,8 +147,10 @@ def test_a_file_of_many_blocks_is_read_and_written_exactly(symmetry, form, threa
     lines[20000] += b" % longer than a block" * 20000
     np.save(tmp_path / "i.npy", np.eye(len(a)))
     product = tmp_path / "a.mtx"
-    shell("matmul", "-", tmp_path / "i.npy", "-o", product, stdin=b"\r\n".join(lines), PUMICE_NUM_THREADS=threads)
-    np.testing.assert_array_equal(read_dense(product), a)
+    (path := tmp_path / "given.mtx").write_bytes(content := b"\r\n".join(lines))
+    for source in "-", path:
+        shell("matmul", source, tmp_path / "i.npy", "-o", product, stdin=content, PUMICE_NUM_THREADS=threads)
+        np.testing.assert_array_equal(read_dense(product), a)
 
 
 @pytest.mark.parametrize("threads", ["1", "5"])
@@ -188,9 +190,10 @@ LATE_FAULTS = {
 
 @pytest.mark.parametrize("threads", ["1", "5"])
 @pytest.mark.parametrize("message", LATE_FAULTS)
-def test_the_first_fault_of_a_long_file_is_named_with_its_line(message, threads):
-    content = long_file(*LATE_FAULTS[message])
-    assert message in shell("trace", "-", stdin=content, status=2, PUMICE_NUM_THREADS=threads).stderr
+def test_the_first_fault_of_a_long_file_is_named_with_its_line(message, threads, tmp_path):
+    (path := tmp_path / "a.mtx").write_bytes(content := long_file(*LATE_FAULTS[message]))
+    for source in "-", path:
+        assert message in shell("trace", source, stdin=content, status=2, PUMICE_NUM_THREADS=threads).stderr
 
 
 def test_a_long_gzip_file_that_is_cut_short():

@@ -24,8 +24,8 @@ static const struct {
     [FACTOR_GPU_TEAM_MAX_N] = {"factor_gpu_team_max_n", ALL(32)},
     // Cholesky's factor and a triangle's inverse have less work for each entry that a CPU gathers into lanes.
     [TRIANGLE_CPU_TEAM_MAX_N] = {"triangle_cpu_team_max_n", {20, 16, 20, 16}},
-    // Our own elimination, on one core; LAPACK's above, or above twice this where it would have no more threads.
-    [LU_CPU_BY_ROWS_MAX_N] = {"lu_cpu_by_rows_max_n", ALL(256)},
+    // Our own elimination, on one core; LAPACK's above.
+    [LU_CPU_BY_ROWS_MAX_N] = {"lu_cpu_by_rows_max_n", {600, 520, 450, 400}},
     // The order at which the GPU's recursions end, if the kernels take that much.
     [FACTOR_BASE] = {"factor_base", ALL(128)},
     // The greatest depth of the trailing update, in full precision and below it: enough to be bound by arithmetic.
@@ -138,7 +138,7 @@ static const struct {
     // Of Jacobi's method, and of the CPU's QL iteration for each row; an ordinary matrix takes under ten.
     [SVD_MAX_SWEEPS] = {"svd_max_sweeps", ALL(60)},
     // On the CPU: SIMD lanes, then one matrix to a core, up to as many entries as a square of these orders.
-    [SVD_CPU_LANES_MAX_N] = {"svd_cpu_lanes_max_n", ALL(96)},
+    [SVD_CPU_LANES_MAX_N] = {"svd_cpu_lanes_max_n", {88, 88, 68, 68}},
     [SVD_CPU_CORE_MAX_N] = {"svd_cpu_core_max_n", ALL(24)},
     // On the GPU: Jacobi's method, up to this longer side and these shorter ones.
     [SVD_SMALL_MAX_ROWS] = {"svd_small_max_rows", ALL(128)},

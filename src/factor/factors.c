@@ -21,8 +21,7 @@ bool is_factor_layout(pumice_matrix a) {
 }
 
 static bool is_factored_by_rows(const pumice_context *ctx, pumice_matrix a) {
-    int64_t most = tuned(ctx, LU_CPU_BY_ROWS_MAX_N, a.type) * (a.batch >= pumice_get_threads() ? 2 : 1);
-    return widest_lanes(ctx, a.type) > 0 && a.rows <= most;
+    return widest_lanes(ctx, a.type) > 0 && a.rows <= tuned(ctx, LU_CPU_BY_ROWS_MAX_N, a.type);
 }
 
 factors take_factors(arena *memory, const pumice_context *ctx, pumice_matrix a, pumice_precision precision,

@@ -63,7 +63,7 @@ pumice_status substitute_roughly(pumice_context *ctx, triangle t, pumice_matrix 
 pumice_status invert_lower(pumice_context *ctx, pumice_matrix l, bool is_unit, pumice_matrix inverse) {
     update_plan plan;
     TRY(plan_updates(ctx, l, PUMICE_PRECISION_FULL, &plan));
-    if (l.location == PUMICE_CPU)
+    if (l.location == PUMICE_CPU && (l.batch >= pumice_get_threads() || l.rows <= plan.base)) // on one thread
         plan.base = MIN(plan.base, CPU_INVERSE_BASE);
     TRY(map_entries(ctx, &(entry_source){.part = IDENTITY_MATRIX}, inverse, false));
     return substitute_halves(ctx, &plan, (triangle){l, LOWER_HALF, PLAIN, is_unit}, inverse, 1);

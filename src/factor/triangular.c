@@ -8,10 +8,13 @@
 
 static pumice_matrix as_lower(pumice_matrix a, blas_half half) { return half == LOWER_HALF ? a : transpose(a); }
 
-// Whatever the batch, so that a member which failed fails alike when it is taken alone.
+// The BLAS takes a lock in each call, so many threads with many matrices each are better off with teams.
+#define CROWD_PER_THREAD 16
+
 static bool is_for_teams(const pumice_context *ctx, pumice_matrix a) {
+    bool is_crowd = pumice_get_threads() > 1 && a.batch >= CROWD_PER_THREAD * pumice_get_threads();
     return suits_teams(ctx, a.location, a.type, a.rows, INT64_MAX) &&
-           (a.location != PUMICE_CPU || a.rows <= tuned(ctx, TRIANGLE_CPU_TEAM_MAX_N, a.type));
+           (a.location != PUMICE_CPU || is_crowd || a.rows <= tuned(ctx, TRIANGLE_CPU_TEAM_MAX_N, a.type));
 }
 
 pumice_status cholesky_of_chunk(pumice_context *ctx, pumice_matrix a, blas_half half, pumice_matrix factor,

@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "core/compiler.h"
@@ -27,8 +29,7 @@ typedef struct {
 } bookmark;
 
 typedef struct {
-    char *text;
-    size_t length;
+    claimed_lines lines;
     market_entry *entries;
 } block;
 
@@ -96,12 +97,16 @@ INLINE char *parse_entry(bookmark *at, char *line, market_entry *entry, bool is_
 
 INLINE void parse_block(bookmark *at, const block *b, bool is_trial) {
     market_entry *entry = b->entries;
-    for (char *text = b->text; text < b->text + b->length;) {
+    for (char *text = b->lines.text, *end = text + b->lines.length; text < end;) {
         at->in->line++;
+        if (!is_trial)
+            require_text(at->in, text);
         if (!ends_words(*(text = skip_blanks(text))))
             text = parse_entry(at, text, entry++, is_trial);
         if (*text == '%')
             text += strcspn(text, "\r\n");
+        if (*text == '\0')
+            require_text(at->in, text);
         text += 1 + (text[0] == '\r' && text[1] == '\n');
     }
 }
@@ -139,17 +144,17 @@ typedef struct {
     entry_sink *sink;
     void *target;
     bool needs_order;
-    pthread_mutex_t input_lock, bookmark_lock;
-    pthread_cond_t turn_ended;
-    int64_t blocks_taken, blocks_accepted;
+    pthread_mutex_t input_lock;
+    int64_t blocks_taken;
+    atomic_llong blocks_accepted;
     bookmark at;
 } shared_reading;
 
 // The block's number, or -1 if there is none.
-static int64_t take_block(shared_reading *r, block *b) {
+static int64_t take_block(shared_reading *r, char *text, block *b) {
     pthread_mutex_lock(&r->input_lock);
-    b->length = read_whole_lines(r->in, b->text, BLOCK_BYTES);
-    int64_t number = b->length > 0 ? r->blocks_taken++ : -1;
+    b->lines = claim_lines(r->in, text, BLOCK_BYTES);
+    int64_t number = b->lines.length > 0 ? r->blocks_taken++ : -1;
     pthread_mutex_unlock(&r->input_lock);
     return number;
 }
@@ -163,11 +168,13 @@ static void deliver(const shared_reading *r, bookmark start, market_entry *entri
 static void read_block(shared_reading *r, const block *b, int64_t number) {
     jmp_buf on_fault;
     bookmark trial = {r->header, &(input){.on_fault = &on_fault}};
-    bool has_passed = passes_trial(&trial, b);
+    int error_number = load_lines(r->in, b->lines);
+    bool has_passed = error_number == 0 && passes_trial(&trial, b);
 
-    pthread_mutex_lock(&r->bookmark_lock);
-    while (r->blocks_accepted < number)
-        pthread_cond_wait(&r->turn_ended, &r->bookmark_lock);
+    while (r->blocks_accepted < number) // a wait is shorter than waking up from it would be
+        sched_yield();
+    if (error_number != 0)
+        reject(r->in, "%s", strerror(error_number));
     bookmark start = r->at;
     if (!has_passed || !accept_block(&r->at, &trial, b))
         parse_block(&r->at, b, false);
@@ -175,21 +182,20 @@ static void read_block(shared_reading *r, const block *b, int64_t number) {
     if (r->needs_order)
         deliver(r, start, b->entries, count);
     r->blocks_accepted++;
-    pthread_mutex_unlock(&r->bookmark_lock);
-    pthread_cond_broadcast(&r->turn_ended);
     if (!r->needs_order)
         deliver(r, start, b->entries, count);
 }
 
 static void read_blocks(shared_reading *r) {
-    block b = {allocate_zeros(BLOCK_BYTES + DECIMAL_OVERREAD, 1), 0, allocate_zeros(BLOCK_ENTRIES, sizeof *b.entries)};
-    for (int64_t number; (number = take_block(r, &b)) >= 0;)
+    char *text = allocate_zeros(BLOCK_BYTES + DECIMAL_OVERREAD, 1);
+    block b = {.entries = allocate_zeros(BLOCK_ENTRIES, sizeof *b.entries)};
+    for (int64_t number; (number = take_block(r, text, &b)) >= 0;)
         read_block(r, &b, number);
-    free(b.text);
+    free(text);
     free(b.entries);
 }
 
-// A line that no block takes: it is very long, has no line end, or is faulty. False at the end of the file.
+// A line that no block takes: it is very long, has no line end, or could not be read. False at the end of the file.
 static bool read_odd_line(shared_reading *r) {
     char *text = read_line(r->in);
     market_entry entry;
@@ -207,8 +213,6 @@ void read_stored_entries(const market_header *header, input *in, entry_sink *sin
                         target,
                         needs_order,
                         PTHREAD_MUTEX_INITIALIZER,
-                        PTHREAD_MUTEX_INITIALIZER,
-                        PTHREAD_COND_INITIALIZER,
                         .at = {header, in, .row = first_stored_row(header, 0)}};
     do {
 #pragma omp parallel num_threads(threads_for_lines(header->stored))

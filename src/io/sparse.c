@@ -7,6 +7,9 @@
 #include "io/npy.h"
 #include "io/output.h"
 
+// A thread skips so many entries at a time, if none is in its rows.
+#define STRETCH 4096
+
 // Entries in the order of the file, or compressed rows, whose `rows` are their starts.
 typedef struct {
     void *rows, *columns;
@@ -53,12 +56,27 @@ static void put_listed(void *target, const market_entry *entries, int64_t first,
     }
 }
 
-// Whether the list already has the order of compressed rows.
-static bool is_by_rows(const market_header *header, entry_list list) {
+// The rows that a stretch of the list has entries in, or mirror images.
+typedef struct {
+    int64_t least, most;
+} row_range;
+
+// Tells whether the list already has the order of compressed rows.
+static bool survey_stretches(const market_header *header, entry_list list, row_range *ranges) {
     bool rises = header->symmetry == GENERAL;
-#pragma omp parallel for num_threads(threads_for_lines(header->stored)) reduction(&& : rises)
-    for (int64_t e = 1; e < header->stored; e++)
-        rises = rises && get_index(list, list.rows, e - 1) <= get_index(list, list.rows, e);
+    const void *mirrored = rises ? list.rows : list.columns;
+#pragma omp parallel for num_threads(threads_for_lines(header->stored)) reduction(& : rises)
+    for (int64_t first = 0; first < header->stored; first += STRETCH) {
+        row_range range = {INT64_MAX, 0};
+        int64_t previous = get_index(list, list.rows, MAX(first - 1, 0));
+        for (int64_t e = first; e < MIN(first + STRETCH, header->stored); e++) {
+            int64_t i = get_index(list, list.rows, e), j = get_index(list, mirrored, e);
+            range = (row_range){MIN(range.least, MIN(i, j)), MAX(range.most, MAX(i, j))};
+            rises &= previous <= i;
+            previous = i;
+        }
+        ranges[first / STRETCH] = range;
+    }
     return rises;
 }
 
@@ -79,32 +97,36 @@ INLINE void place_entry(entry_list to, int64_t i, int64_t j, double complex valu
         set_column_and_value(to, place, j, value);
 }
 
-INLINE void place_band(const market_header *header, entry_list list, entry_list to, int64_t top, int64_t height,
-                       bool has_values) {
+INLINE void place_band(const market_header *header, entry_list list, const row_range *ranges, entry_list to,
+                       int64_t top, int64_t height, bool has_values) {
     market_symmetry symmetry = header->symmetry;
-    for (int64_t e = 0, end = header->stored; e < end; e++) {
-        int64_t i = get_index(list, list.rows, e);
-        if ((uint64_t)(i - top) < (uint64_t)height)
-            place_entry(to, i, get_index(list, list.columns, e), get_value(list, e), has_values);
-        int64_t j = symmetry == GENERAL ? i : get_index(list, list.columns, e);
-        if (j != i && (uint64_t)(j - top) < (uint64_t)height)
-            place_entry(to, j, i, mirror_image(symmetry, get_value(list, e)), has_values);
+    for (int64_t first = 0; first < header->stored; first += STRETCH, ranges++) {
+        if (ranges->most < top || ranges->least >= top + height)
+            continue;
+        for (int64_t e = first, end = MIN(first + STRETCH, header->stored); e < end; e++) {
+            int64_t i = get_index(list, list.rows, e);
+            if ((uint64_t)(i - top) < (uint64_t)height)
+                place_entry(to, i, get_index(list, list.columns, e), get_value(list, e), has_values);
+            int64_t j = symmetry == GENERAL ? i : get_index(list, list.columns, e);
+            if (j != i && (uint64_t)(j - top) < (uint64_t)height)
+                place_entry(to, j, i, mirror_image(symmetry, get_value(list, e)), has_values);
+        }
     }
 }
 
-// Each thread looks through all the entries for those in its band of rows, so a row keeps the order of the file.
-static void sort_by_row(const market_header *header, entry_list list, entry_list *to) {
+// Each thread looks through the list for those in its band of rows, so a row keeps the order of the file.
+static void sort_by_row(const market_header *header, entry_list list, const row_range *ranges, entry_list *to) {
     int threads = threads_for_lines(header->stored);
     int64_t height = header->rows / threads + 1;
 #pragma omp parallel for num_threads(threads)
     for (int band = 0; band < threads; band++)
-        place_band(header, list, *to, band * height, height, false);
+        place_band(header, list, ranges, *to, band * height, height, false);
     for (int64_t i = 2, sum = 0; i <= header->rows + 1; i++)
         set_index(*to, to->rows, i, sum += get_index(*to, to->rows, i));
     allocate_entries(to, get_index(*to, to->rows, header->rows + 1));
 #pragma omp parallel for num_threads(threads)
     for (int band = 0; band < threads; band++)
-        place_band(header, list, *to, band * height, height, true);
+        place_band(header, list, ranges, *to, band * height, height, true);
 }
 
 // The operator sorts each row and adds up duplicates.
@@ -120,13 +142,15 @@ static pumice_term read_coordinates(const market_header *header, input *in) {
     read_stored_entries(header, in, put_listed, &list, false);
     entry_list a = list;
     a.rows = allocate_zeros(header->rows + 2, index_bytes(a));
-    if (is_by_rows(header, list)) {
+    row_range *ranges = allocate_zeros(header->stored / STRETCH + 1, sizeof *ranges);
+    if (survey_stretches(header, list, ranges)) {
         find_starts(header, list, a.rows);
     } else {
-        sort_by_row(header, list, &a);
+        sort_by_row(header, list, ranges, &a);
         free(list.columns);
         free(list.parts);
     }
+    free(ranges);
     free(list.rows);
     pumice_matrix values = pumice_row_major(a.parts, market_type(header), get_index(a, a.rows, header->rows), 1, 1);
     return (pumice_term){PUMICE_CSR, header->rows, header->columns, values, a.rows, a.columns, a.is_wide ? 64 : 32};

@@ -3,9 +3,19 @@
 #include "backend/cpu/cohorts.h"
 #include "svd/by_ql.h"
 
+// A full cohort has code of its own, in which the loops over lanes have vanished.
+__attribute__((flatten)) static void solve_full_cohort(const svd_job *given, int64_t first, void *scratch) {
+    const svd_job job = *given;
+    solve_by_ql(&job, (members){first, LANES}, take_ql_work(&(arena){scratch, 0}, &job));
+}
+
 static void solve_cohort(int64_t cohort, void *scratch, const void *argument) {
     const svd_job *job = argument;
-    solve_by_ql(job, members_of(team_of_one(), cohort, job->a.batch), take_ql_work(&(arena){scratch, 0}, job));
+    members m = members_of(team_of_one(), cohort, job->a.batch);
+    if (LANES > 1 && m.count == LANES)
+        solve_full_cohort(job, m.first, scratch);
+    else
+        solve_by_ql(job, m, take_ql_work(&(arena){scratch, 0}, job));
 }
 
 pumice_status TYPED(PASTE(svd_in_, VARIANT))(pumice_context *ctx, const svd_job *job) {

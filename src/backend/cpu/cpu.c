@@ -46,28 +46,52 @@ static pumice_status clear(pumice_context *ctx, void *memory, size_t bytes) {
     return PUMICE_OK;
 }
 
-INLINE void copy_entries(pumice_matrix from, pumice_matrix to, int64_t size) {
-    for (int64_t b = 0; b < to.batch; b++)
-        for (int64_t i = 0; i < to.rows; i++)
-            for (int64_t j = 0; j < to.columns; j++)
-                memcpy((char *)to.data + size * entry_index(&to, b, i, j),
-                       (char *)from.data + size * entry_index(&from, b, i, j), size);
+// Each member is copied in parts of so many entries, in the order of the destination.
+#define PART_ENTRIES 65536
+
+typedef struct {
+    pumice_matrix from, to;
+    int64_t size, parts, members_per_item;
+} copy_job;
+
+INLINE void copy_entries(const copy_job *job, int64_t member, int64_t first, int64_t end, int64_t size) {
+    const pumice_matrix from = job->from, to = job->to;
+    for (int64_t i = first > 0 ? first / to.columns : 0, j = first - i * to.columns; first < end; i++, j = 0) {
+        int64_t count = MIN(to.columns - j, end - first);
+        char *target = (char *)to.data + size * entry_index(&to, member, i, j);
+        const char *source = (const char *)from.data + size * entry_index(&from, member, i, j);
+        for (int64_t k = 0; k < count; k++)
+            memcpy(target + size * k * to.column_stride, source + size * k * from.column_stride, size);
+        first += count;
+    }
+}
+
+static void copy_item(int64_t item, int thread, void *argument) {
+    const copy_job *job = argument;
+    int64_t first = item % job->parts * PART_ENTRIES, end = MIN(first + PART_ENTRIES, job->to.rows * job->to.columns);
+    int64_t member = item / job->parts * job->members_per_item;
+    for (int64_t last = MIN(member + job->members_per_item, job->to.batch); member < last; member++) {
+        if (job->size == 4) // a constant size makes each memcpy one move
+            copy_entries(job, member, first, end, 4);
+        else if (job->size == 8)
+            copy_entries(job, member, first, end, 8);
+        else if (job->size == 16)
+            copy_entries(job, member, first, end, 16);
+        else
+            copy_entries(job, member, first, end, job->size);
+    }
+    (void)thread;
 }
 
 static pumice_status copy(pumice_context *ctx, pumice_matrix from, pumice_matrix to) {
-    (void)ctx;
-    if (llabs(to.row_stride) < llabs(to.column_stride))
+    if (to.columns == 1 || (to.rows > 1 && llabs(to.row_stride) < llabs(to.column_stride)))
         from = transpose(from), to = transpose(to);
-    size_t size = pumice_type_size(to.type);
-    if (size == 4) // a constant size makes each memcpy one move
-        copy_entries(from, to, 4);
-    else if (size == 8)
-        copy_entries(from, to, 8);
-    else if (size == 16)
-        copy_entries(from, to, 16);
-    else
-        copy_entries(from, to, (int64_t)size);
-    return PUMICE_OK;
+    int64_t entries = MAX(to.rows * to.columns, 1);
+    copy_job job = {from, to, (int64_t)pumice_type_size(to.type), divide_up(entries, PART_ENTRIES),
+                    divide_up(PART_ENTRIES, entries)};
+    int64_t items = divide_up(to.batch, job.members_per_item) * job.parts;
+    for_each_part(1, items, (double)entries * (double)to.batch, copy_item, &job);
+    return (void)ctx, PUMICE_OK;
 }
 
 const backend cpu_backend = {.use_routines = use_blas_table,

@@ -54,9 +54,8 @@ def cholesky(
         return single_result(call("cholesky", (upper,), source, (factor, None), device, on_error, return_status))
     except LinAlgError as error:
         if error.status == Status.NOT_POSITIVE_DEFINITE:
-            member = source_of(source.array[error.index])
-            outputs = ((factor[0][-2:], factor[1]), ((), "int32"))
-            error.minor = int(call("cholesky", (upper,), member, outputs, device, "nan", False)[1])
+            outputs = (factor, (factor[0][:-2], "int32"))  # the same batch, so that it rounds alike
+            error.minor = int(call("cholesky", (upper,), source, outputs, device, "nan", False)[1][error.index])
             error.args = (f"{error}: its leading minor of order {error.minor} is not",)
         raise
 
