@@ -80,9 +80,15 @@ def test_the_cpus_factors_at_every_edge_of_a_panel_a_band_and_a_span(dtype, vect
             assert ((largest >= 1) & (largest < 2)).all()
 
 
+def test_the_largest_order_that_the_lanes_take(dtype):
+    a, b = gaussian(dtype, 31, 48, 48), gaussian(dtype, 31, 48, 3, seed=1)
+    a[5] = wilkinson(dtype, 48)
+    assert_solves(a, pumice.solve(a, b), b)
+
+
 def test_a_batch_of_many_pieces(dtype):
-    a, b = gaussian(dtype, 700, 35, 35), gaussian(dtype, 700, 35, 1, seed=1)
-    a[333, 34, 34], a[699, 20] = np.nan, 0
+    a, b = gaussian(dtype, 700, 50, 50), gaussian(dtype, 700, 50, 1, seed=1)
+    a[333, 49, 49], a[699, 20] = np.nan, 0
     x, status = statuses(a, b)
     assert {k: code for k, code in enumerate(status) if code} == {333: Status.NOT_FINITE, 699: Status.SINGULAR}
     assert_solves(*(np.delete(array, [333, 699], 0) for array in (a, x, b)))

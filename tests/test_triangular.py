@@ -113,3 +113,12 @@ def test_halves_across_bands_and_spans(dtype, n, upper):
             assert routine(spoilt, **options, on_error="nan", return_status=True).status == pumice.Status.NOT_FINITE
     factor = pumice.cholesky(a)[0].astype(complex)
     assert_small(factor @ factor.conj().T - a, a)
+
+
+def test_a_crowd_of_small_matrices(dtype):
+    a = definite(dtype, 16 * pumice.get_threads() + 3, 41)
+    check_cholesky(a, False, "cpu")
+    check_inverse(a, True, False, "cpu")
+    a[-2, 30, 30] = -1
+    with pytest.raises(pumice.LinAlgError, match="minor of order 31"):
+        pumice.cholesky(a)

@@ -20,7 +20,7 @@ static const struct {
     [CPU_VECTOR_BYTES] = {"cpu_vector_bytes", ALL(64)},
 
     // A team takes the whole matrix; the blocked algorithms above.
-    [FACTOR_CPU_TEAM_MAX_N] = {"factor_cpu_team_max_n", ALL(32)},
+    [FACTOR_CPU_TEAM_MAX_N] = {"factor_cpu_team_max_n", ALL(48)},
     [FACTOR_GPU_TEAM_MAX_N] = {"factor_gpu_team_max_n", ALL(32)},
     // Cholesky's factor and a triangle's inverse have less work for each entry that a CPU gathers into lanes.
     [TRIANGLE_CPU_TEAM_MAX_N] = {"triangle_cpu_team_max_n", {20, 16, 20, 16}},

@@ -2,17 +2,20 @@
 #include "factor/small_job.h"
 
 #include "backend/cpu/cohorts.h"
+#include "core/arena.h"
 
 // Up to this order, a cohort is faster than the blocked routines even for one matrix.
-#define ALWAYS_TEAMS_ORDER 12
+#define ALWAYS_TEAMS_ORDER 15
+// A cohort takes as long however few of its lanes are filled. At the largest order, it pays from this share of them.
+#define FILLED_AT_LARGEST 0.9
 
-// A cohort takes as long however few of its lanes are filled. At the largest order, it needs most of them to pay.
 bool suits_teams(const pumice_context *ctx, pumice_device device, pumice_type type, int64_t order, int64_t batch) {
     if (device != PUMICE_CPU)
         return order <= tuned(ctx, FACTOR_GPU_TEAM_MAX_N, type);
     int64_t most = tuned(ctx, FACTOR_CPU_TEAM_MAX_N, type);
-    int64_t lanes = widest_lanes(ctx, type) / (int64_t)pumice_type_size(pumice_real_type(type));
-    return order <= most && (order <= ALWAYS_TEAMS_ORDER || 2 * MIN(batch, lanes) * most >= lanes * (order + most / 2));
+    int64_t lanes = MAX(widest_lanes(ctx, type) / (int64_t)pumice_type_size(pumice_real_type(type)), 1);
+    double filled = (double)batch / (double)round_up(MAX(batch, 1), lanes);
+    return order <= most && (order <= ALWAYS_TEAMS_ORDER || filled * (double)most >= FILLED_AT_LARGEST * (double)order);
 }
 
 pumice_status run_small_job(pumice_context *ctx, const small_job *job) {
