@@ -105,10 +105,10 @@ static void compute_side(const eig_job *job, members m, lapack_work *work, int s
         w.state->needs_repair |= check_side(job, work, side);
 }
 
-static void solve_member(int64_t member, int thread, void *argument) {
-    lapack_run *run = argument;
+static void solve_member(int64_t member, void *scratch, const void *argument) {
+    lapack_run *run = (lapack_run *)argument;
     eig_job job = *run->job;
-    arena memory = {run->memory + thread * run->bytes_per_thread, 0};
+    arena memory = {scratch, 0};
     lapack_work work = take_lapack_work(&memory, run->library, job.n);
     members m = {member, 1};
     if (!compute_schur_form(run, &job, m, &work) || !job.right.data || !needs_vectors(&job, work.w, work.w.state) ||

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cpu/lapack.h"
-#include "backend/cpu/threads.h"
+#include "backend/cpu/products.h"
 #include "eig/stages.h"
 
 // A real matrix's conjugate pair has a column for each part.
@@ -25,8 +25,6 @@ static inline void write_column(vector y, int n, int j, bool has_conjugate, squa
 typedef struct {
     const eig_job *job;
     const blas_library *library;
-    char *memory;
-    size_t bytes_per_thread;
     pumice_context *ctx; // set for a single matrix, which the caller's own thread solves
     pumice_status status;
 } lapack_run;
@@ -38,18 +36,11 @@ static inline bool goes_on(lapack_run *run, double fraction_done) {
     return run->status == PUMICE_OK;
 }
 
-// A batch is spread over the threads, as far as memory allows; a single matrix leaves them to the BLAS.
 static inline pumice_status solve_members(pumice_context *ctx, const eig_job *job, size_t bytes_per_thread,
-                                          void (*solve_member)(int64_t member, int thread, void *run)) {
-    lapack_run run = {.job = job, .bytes_per_thread = bytes_per_thread, .ctx = job->a.batch == 1 ? ctx : NULL};
+                                          item_body *solve_member) {
+    lapack_run run = {.job = job, .ctx = job->a.batch == 1 ? ctx : NULL};
     TRY(load_blas(ctx, &run.library));
-    int64_t fitting = tuned(ctx, CHUNK_BYTES, job->a.type) / 2 / (int64_t)run.bytes_per_thread;
-    int threads = threads_for(MIN(job->a.batch, fitting));
-    TRY(acquire_workspace(ctx, PUMICE_CPU, threads * run.bytes_per_thread, (void **)&run.memory));
-    begin_blas_calls(MIN(job->call_batch, fitting) > 1 ? 1 : pumice_get_threads());
-    parallel_for(job->a.batch, threads, solve_member, &run);
-    end_blas_calls();
-    release_workspace(ctx, PUMICE_CPU, run.memory);
+    TRY(decompose_members(ctx, job->a, job->call_batch, bytes_per_thread, solve_member, &run));
     return run.status;
 }
 

@@ -88,10 +88,10 @@ static void store_results(const eig_job *job, members m, const pencil_work *work
     }
 }
 
-static void solve_member(int64_t member, int thread, void *argument) {
+static void solve_member(int64_t member, void *scratch, const void *argument) {
     const lapack_run *run = argument;
     const eig_job *job = run->job;
-    arena memory = {run->memory + thread * run->bytes_per_thread, 0};
+    arena memory = {scratch, 0};
     pencil_work work = take_pencil_work(&memory, job->n);
     members m = {member, 1};
     eig_state of_b = load_scaled(job, job->b, m, work.w, work.w.original),

@@ -1,7 +1,6 @@
 // Larger matrices on the CPU: LAPACK reduces, divides and conquers, and transforms the wanted vectors back, between our
 // own checks and scaling.
-#include "backend/cpu/blas.h"
-#include "backend/cpu/threads.h"
+#include "backend/cpu/products.h"
 #include "core/arena.h"
 #include "eigh/conventions.h"
 #include "eigh/ends.h"
@@ -39,8 +38,6 @@ static lapack_work take_lapack_work(arena *memory, const eigh_job *job) {
 typedef struct {
     const eigh_job *job;
     const blas_library *library;
-    char *memory;
-    size_t bytes_per_thread;
 } lapack_run;
 
 // Tells whether the iteration converged.
@@ -72,11 +69,11 @@ static void store_vectors(const lapack_run *run, lapack_work w, int64_t member, 
     }
 }
 
-static void solve_member(int64_t member, int thread, void *argument) {
+static void solve_member(int64_t member, void *scratch, const void *argument) {
     const lapack_run *run = argument;
     const eigh_job *job = run->job;
     members m = {member, 1};
-    arena memory = {run->memory + thread * run->bytes_per_thread, 0};
+    arena memory = {scratch, 0};
     lapack_work w = take_lapack_work(&memory, job);
     member_state state;
     TYPED(eigh_ends_on_cpu)
@@ -96,20 +93,12 @@ static void solve_member(int64_t member, int thread, void *argument) {
         store_vectors(run, w, member, s);
 }
 
-// A batch is spread over the threads, as far as memory allows; a single matrix leaves them to the BLAS.
 static pumice_status solve(pumice_context *ctx, const eigh_job *job) {
     arena measure = {NULL, 0};
     take_lapack_work(&measure, job);
-    lapack_run run = {.job = job, .bytes_per_thread = measure.used};
+    lapack_run run = {.job = job};
     TRY(load_blas(ctx, &run.library));
-    int64_t fitting = tuned(ctx, CHUNK_BYTES, SCALAR_TYPE) / 2 / (int64_t)measure.used;
-    int threads = threads_for(MIN(job->a.batch, fitting));
-    TRY(acquire_workspace(ctx, PUMICE_CPU, threads * measure.used, (void **)&run.memory));
-    begin_blas_calls(MIN(job->call_batch, fitting) > 1 ? 1 : pumice_get_threads());
-    parallel_for(job->a.batch, threads, solve_member, &run);
-    end_blas_calls();
-    release_workspace(ctx, PUMICE_CPU, run.memory);
-    return PUMICE_OK;
+    return decompose_members(ctx, job->a, job->call_batch, measure.used, solve_member, &run);
 }
 
 // The threads' workspace takes up to half of a chunk's memory, and this claim keeps staged operands within the other.

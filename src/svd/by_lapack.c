@@ -2,8 +2,7 @@
 // between our own checks and scaling.
 #include <limits.h>
 
-#include "backend/cpu/blas.h"
-#include "backend/cpu/cohorts.h"
+#include "backend/cpu/products.h"
 #include "backend/for_each.h"
 #include "svd/small.h"
 
@@ -158,8 +157,7 @@ static void solve_member(int64_t member, void *scratch, const void *argument) {
     }
 }
 
-// A batch is spread over the threads; a single matrix leaves them to the BLAS. A square one is transposed, since most
-// callers store by rows.
+// A square matrix is transposed, since most callers store by rows.
 pumice_status TYPED(svd_by_lapack)(pumice_context *ctx, const svd_job *job) {
     int64_t m = job->a.rows, n = job->a.columns;
     lapack_run run = {m == n ? transposed_job(*job) : *job, .divides = tuned(ctx, SVD_CPU_DIVIDES, SCALAR_TYPE) > 0};
@@ -170,8 +168,5 @@ pumice_status TYPED(svd_by_lapack)(pumice_context *ctx, const svd_job *job) {
     run.length = wanted_length(&run);
     arena measure = {NULL, 0};
     take_lapack_work(&measure, &run);
-    begin_blas_calls(job->call_batch > 1 ? 1 : pumice_get_threads());
-    pumice_status status = parallel_with_scratch(ctx, job->a.batch, measure.used, solve_member, &run);
-    end_blas_calls();
-    return status;
+    return decompose_members(ctx, job->a, job->call_batch, measure.used, solve_member, &run);
 }

@@ -42,6 +42,15 @@ void for_each_part(int64_t batch, int64_t parts, double entries_per_member, void
     (is_beside_blas ? parallel_for_beside_blas : parallel_for)(batch * parts, threads, body, argument);
 }
 
+pumice_status decompose_members(pumice_context *ctx, pumice_matrix a, int64_t call_batch, size_t bytes, item_body *body,
+                                const void *argument) {
+    int64_t fitting = tuned(ctx, CHUNK_BYTES, a.type) / 2 / (int64_t)bytes;
+    begin_blas_calls(MIN(call_batch, fitting) > 1 ? 1 : pumice_get_threads());
+    pumice_status status = run_with_scratch(ctx, a.batch, threads_for(MIN(a.batch, fitting)), bytes, body, argument);
+    end_blas_calls();
+    return status;
+}
+
 // With one column, the level-2 routines spare the packing of the matrix.
 static blas_routine routine_for(const blas_call *call) {
     switch (call->operation) {
