@@ -302,9 +302,11 @@ static __global__ void __launch_bounds__(MOST_LEAF_THREADS, 1) leaf_kernel(const
     scalar *tile = (scalar *)(boxes + 1) + (thread - lane) * ROWS * (WIDTH + 1);
     scalar *corner = (scalar *)p.leaf.a.data + entry_index(&p.leaf.a, member, p.leaf.first, p.leaf.first);
     bool is_cluster = p.blocks > 1 && !p.by_mail;
-    if (is_cluster && thread < WIDTH) {
-        int live = WIDTH - thread / PHASE_STEPS<WIDTH> * PHASE_STEPS<WIDTH>;
-        expect_arrivals(&boxes->arrivals[thread], p.blocks * (HEADING_PACKETS + live / PER_PACKET) * sizeof(packet));
+    // The hardware prepares a warp's counters one by one in any case, which racecheck takes for a race among its lanes.
+    NOT_UNROLLED
+    for (int step = 0; is_cluster && thread == 0 && step < WIDTH; step++) {
+        int live = WIDTH - step / PHASE_STEPS<WIDTH> * PHASE_STEPS<WIDTH>;
+        expect_arrivals(&boxes->arrivals[step], p.blocks * (HEADING_PACKETS + live / PER_PACKET) * sizeof(packet));
     }
     if (is_cluster)
         cluster_arrive();
