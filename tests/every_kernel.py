@@ -19,7 +19,7 @@ TOOLS = {
     # In the large eig's iteration, warps meet at an unaligned barrier.red from different places. PTX allows that, but
     # ptxas 13.0 marks only barrier.sync as unaligned, so the tool stops there. The emulated GPU checks its barriers.
     "synccheck": ["--kernel-name-exclude", "kns=iterate"],
-    "racecheck": [],
+    "racecheck": ["--kernel-name-exclude", "kns=gemm"],  # cuBLAS's products would take it longest
 }
 
 
@@ -59,9 +59,10 @@ def test_the_sanitizer_finds_nothing(tool, tmp_path):
         assert not any(list(pool.map(failure_in, TYPES)))
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # with a type, and optionally a pattern that picks some jobs
     start = time.monotonic()
     for job in jobs(getattr(np, sys.argv[1])):
-        print(f"{time.monotonic() - start:.1f} s: {job}")
-        job("cuda")
+        if all(re.search(pattern, str(job)) for pattern in sys.argv[2:]):
+            print(f"{time.monotonic() - start:.1f} s: {job}")
+            job("cuda")
     print(f"{time.monotonic() - start:.1f} s in all")

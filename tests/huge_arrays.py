@@ -146,6 +146,7 @@ def test_tall_qr_is_right_within_its_limit_and_refused_beyond():
     a = repeated(period, 2**28)
     q, r = pumice.qr(a)
     assert_close(r.abs(), pumice.qr(period)[1].abs() * (len(a) / PERIOD) ** 0.5)
-    assert_repeats(q @ r, period)
+    # Errors go by the norm of a column, and the top rows get most of them. A misplaced entry is far above that.
+    assert float((q @ r - a).abs().max()) <= 200 * torch.finfo(a.dtype).eps * len(a) ** 0.5
     with pytest.raises(RuntimeError, match="32-bit"):
         pumice.qr(repeated(period))
