@@ -10,8 +10,6 @@
 
 // A message shows this much of a word.
 #define SHOWN_BYTES 40
-// So many digits are exact in float64.
-#define PLAIN_DIGITS 15
 
 static size_t word_length(const char *word) { return strcspn(word, BLANKS "\r\n%"); }
 static int shown_length(const char *word) { return (int)MIN(word_length(word), SHOWN_BYTES); }
@@ -24,7 +22,7 @@ int count_words(char *text, int most) {
 }
 
 // Fortran writes 1.5D+00.
-__attribute__((cold, noinline)) static char *read_any_number(const input *in, char *word, double *value) {
+char *read_any_number(const input *in, char *word, double *value) {
     char *end;
     errno = 0;
     *value = strtod(word, &end);
@@ -42,15 +40,7 @@ __attribute__((cold, noinline)) static char *read_any_number(const input *in, ch
     return end;
 }
 
-double take_number(const input *in, char **text) {
-    double value;
-    char *end = read_decimal(*text, &value);
-    *text = skip_blanks(end && ends_word(*end) ? end : read_any_number(in, *text, &value));
-    return value;
-}
-
-__attribute__((noinline)) static int64_t take_any_integer(const input *in, char **text, const char *what, int64_t least,
-                                                          int64_t most) {
+int64_t take_any_integer(const input *in, char **text, const char *what, int64_t least, int64_t most) {
     char *word = *text, *end;
     double value = (double)strtoll(word, &end, 10);
     if (end > word && end == word + word_length(word))
@@ -60,16 +50,5 @@ __attribute__((noinline)) static int64_t take_any_integer(const input *in, char 
     if (value != floor(value) || value < (double)least || value > (double)most)
         reject(in, "the %s must be a whole number from %" PRId64 " to %" PRId64 ", not %.*s", what, least, most,
                shown_length(word), word);
-    return (int64_t)value;
-}
-
-int64_t take_integer(const input *in, char **text, const char *what, int64_t least, int64_t most) {
-    char *word = *text, *end = word;
-    uint64_t value = 0;
-    for (unsigned digit; (digit = (unsigned char)*end - '0') < 10; end++)
-        value = value * 10 + digit;
-    if (end == word || end - word > PLAIN_DIGITS || !ends_word(*end) || (int64_t)value < least || (int64_t)value > most)
-        return take_any_integer(in, text, what, least, most);
-    *text = skip_blanks(end);
     return (int64_t)value;
 }
