@@ -70,7 +70,8 @@ function(add_gpu_sources name)
   endif()
 endfunction()
 
-add_gpu_sources(backend ONCE src/backend/cuda/cuda.c src/backend/cuda/cublas.c src/backend/cuda/cusolver.c src/backend/cuda/room.c src/backend/cuda/streams.c src/backend/cuda/copy.cu src/backend/cuda/entries.cu)
+add_gpu_sources(backend ONCE src/backend/cuda/cuda.c src/backend/cuda/cublas.c src/backend/cuda/cusolver.c src/backend/cuda/room.c src/backend/cuda/streams.c
+                src/backend/cuda/transfer.c src/backend/cuda/copy.cu src/backend/cuda/entries.cu)
 if(gpu STREQUAL none)
   target_sources(pumice PRIVATE src/backend/cuda/absent.c)
 elseif(gpu STREQUAL emulated)

@@ -19,7 +19,7 @@ ROUTES = [
     pytest.param("cpu", {"cpu_vector_bytes": 32, "eig_cpu_lanes_min_batch": 0}, id="avx2"),
     pytest.param("cpu", {"cpu_vector_bytes": 64, "eig_cpu_lanes_min_batch": 0}, id="widest"),
     pytest.param("cpu", {"cpu_vector_bytes": 0, "eig_cpu_core_max_n": 0}, id="lapack"),
-    *(pytest.param("cuda", {"eig_gpu_team": width}, id=f"team{width}", marks=gpu) for width in (2, 4, 8, 16, 32)),
+    *(pytest.param("cuda", {"eig_gpu_team": width}, id=f"team{width}", marks=gpu) for width in (1, 2, 4, 8, 16, 32)),
     pytest.param("cuda", {"gpu_shared_bytes": 0}, id="spilled", marks=gpu),
 ]
 
@@ -27,7 +27,7 @@ ROUTES = [
 @pytest.mark.parametrize(("where", "tuning"), ROUTES)
 def test_every_solver_on_every_family(where, tuning, dtype):
     with pumice.tuning(**tuning):
-        for n in (6,) if is_slow(where) else (2, 3, 6, 13, 35):
+        for n in ((2, 3, 4) if tuning.get("eig_gpu_team") == 1 else (6,)) if is_slow(where) else (2, 3, 4, 6, 13, 35):
             check_eig_and_schur(mixture(n, dtype, each=1 if is_slow(where) else 3), where)
 
 

@@ -27,7 +27,7 @@ SOLVERS = [
     pytest.param(("cpu", {"eig_cpu_lanes_min_batch": 0, "cpu_vector_bytes": 32}), id="narrow lanes"),
     pytest.param(("cpu", {"eigh_cpu_lanes_max_n": 0}), id="core"),
     pytest.param(("cpu", {"eigh_cpu_lanes_max_n": 0, "eigh_cpu_core_max_n": 0}), id="LAPACK"),
-    pytest.param(("cuda", {}), id="teams", marks=pytest.mark.gpu),
+    pytest.param(("cuda", {"eigh_gpu_few_max_n": 32}), id="teams", marks=pytest.mark.gpu),
     pytest.param(("cuda", LARGE), id="divide and conquer", marks=pytest.mark.gpu),
 ]
 

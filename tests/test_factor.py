@@ -44,7 +44,14 @@ def test_slogdet_despite_growth(device, n, waits):
         check_slogdet(wilkinson(np.float32, n), device, (1, (n - 1) * np.log(2)))
 
 
-def test_cond_estimate(device, dtype):
+@pytest.fixture(params=[0, 1000], ids=["estimated", "inverted"])
+def _either_way(request):
+    with pumice.tuning(condition_gpu_exact_max_n=request.param):
+        yield
+
+
+@pytest.mark.usefixtures("_either_way")
+def test_cond_estimate(device, dtype, path):
     tiny = np.finfo(dtype).smallest_normal
     for a in gaussian(dtype, 3, 1, 1), gaussian(dtype, 3, 7, 7), conditioned(dtype, 40, 1e3), wilkinson(dtype, 60):
         exact = np.linalg.cond(a.astype(np.complex128), 1).real
@@ -52,6 +59,7 @@ def test_cond_estimate(device, dtype):
             ratio = pumice.cond_estimate(a * scale, device=device) / exact
             assert np.all((ratio > 1 / 3) & (ratio < 1.01))
     assert pumice.cond_estimate(np.ones((5, 5), dtype), device=device) == np.inf
+    assert pumice.cond_estimate(np.diag(np.array([1 / tiny, tiny], dtype)), device=device) == np.inf
 
 
 def check_qr(a, device):
@@ -64,13 +72,26 @@ def check_qr(a, device):
     return r
 
 
-@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1), (4, 4), (9, 3), (3, 9), (50, 20), (20, 50)])
+@pytest.mark.parametrize(
+    "shape", [(0, 3), (3, 0), (1, 1), (4, 4), (9, 3), (3, 9), (50, 20), (20, 50), (33, 33), (70, 40)]
+)
 def test_qr_matches_lapack(device, dtype, path, shape):
     a = gaussian(dtype, 3, *shape)
     r, expected = check_qr(a, device), np.linalg.qr(a).R
     if np.iscomplexobj(a):  # the signs of the rows depend on the kind of reflector
         r *= np.sign(np.diagonal(r * expected, 0, -1, -2).real)[..., None]
     np.testing.assert_allclose(r, expected, atol=300 * np.finfo(dtype).eps)
+
+
+@pytest.mark.gpu
+def test_qr_beyond_the_reach_of_the_panels(dtype):
+    with pumice.tuning(qr_gpu_team_max_work=0, qr_gpu_panels_max_n=0):
+        check_qr(gaussian(dtype, 2, 50, 20), "cuda")
+
+
+def test_qr_reports_a_triangle_that_overflows(device, dtype, path):
+    a = np.full((40, 2), np.finfo(dtype).max / 2, dtype)
+    assert pumice.qr(a, device=device, on_error="nan", return_status=True).status == Status.OVERFLOW
 
 
 def test_qr_of_deficient_and_graded_matrices(device, dtype, path):

@@ -127,3 +127,11 @@ def test_convert_takes_any_strides(device, dtype):
     a = gaussian(dtype, 2, 40, 35)
     for form in stride_forms(a).values():
         assert np.array_equal(pumice.convert(form, np.complex64, device=device), a.astype(np.complex64))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [1, 5, 1003, 70001])
+def test_long_transfers_arrive_whole(count):
+    x = np.arange(count, dtype=np.float32)
+    with pumice.tuning(gpu_pinned_min_bytes=0):
+        assert np.array_equal(pumice.convert(x, "float64", device="cuda"), x)

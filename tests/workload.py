@@ -121,6 +121,8 @@ def eig_jobs(dtype):
     spoilt = families.make("wild_entries", 6, dtype, 9)  # some need their vectors repaired
     for width in (2, 4, 8, 16, 32):
         yield Job(pumice.eig, [spoilt], {"left": True}, {"eig_gpu_team": width})
+    for n in (2, 3, 4):
+        yield Job(pumice.eig, [families.make("wild_entries", n, dtype, 40)], {}, {"eig_gpu_team": 1})
     yield Job(pumice.eig, [spoilt[:2]], {"sort": "real"}, NO_LANES | {"gpu_shared_bytes": 0})
     yield Job(pumice.eig, [gaussian(dtype, 34, 34)], {}, BY_LAPACK)
     yield Job(pumice.eigvals, [spoilt])
@@ -139,11 +141,14 @@ def eig_jobs(dtype):
 
 def eigh_jobs(dtype):
     for n in (2, 3, 4, 7, 13, 25):
-        yield Job(pumice.eigh, [gaussian(dtype, 3, n, n)])
-        yield Job(pumice.svd, [gaussian(dtype, 3, n + 1, n)])
+        yield Job(pumice.eigh, [gaussian(dtype, 3, n, n)], {}, {"eigh_gpu_few_max_n": n})
+        yield Job(pumice.svd, [gaussian(dtype, 3, n + 1, n)], {}, {"svd_gpu_few_per_processor": 0})
     yield Job(pumice.eigh, [gaussian(dtype, 20, 20)], {}, {"eigh_gpu_thread_rows": 1})
     yield Job(pumice.svd, [gaussian(dtype, 3, 3, 3)])
-    yield Job(pumice.svdvals, [gaussian(dtype, 34, 34)], {}, {"svd_gpu_small_max_n": 34})
+    yield Job(
+        pumice.svdvals, [gaussian(dtype, 34, 34)], {}, {"svd_gpu_small_max_n": 34, "svd_gpu_few_per_processor": 0}
+    )
+    yield Job(pumice.svd, [gaussian(dtype, 2, 12, 11)])
     yield Job(pumice.eigvalsh, [gaussian(dtype, 3, 3, 3)], {"subset_by_value": (0, 9)}, NO_LANES)
     yield Job(pumice.svdvals, [gaussian(dtype, 3, 4, 5)], {}, NO_LANES)
     yield Job(pumice.eigh, [gaussian(dtype, 2, 12, 12)], {"subset_by_index": (1, 4)}, LARGE_EIGH)
@@ -192,7 +197,7 @@ def entry_jobs(dtype):
         yield Job(widen, [gaussian(dtype, n, n).real.astype(np.float16).T])
     for name in ("float16", "float8_e5m2"):
         yield Job(reordered, [], {"name": name})
-    for n in (50, 3000):
+    for n in (50, 200, 3000):
         yield Job(pumice.select, [gaussian(dtype, 2, n)], {"k": 7, "magnitude": True}, {"select_samples": 64})
 
 

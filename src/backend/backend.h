@@ -11,12 +11,11 @@ typedef enum { ON_LEFT, ON_RIGHT } blas_side;
 typedef enum { LOWER_HALF, UPPER_HALF } blas_half;
 
 typedef enum {
-    GENERAL_PRODUCT,    // c = alpha a b + beta c
-    TRIANGULAR_SOLVE,   // c = a⁻¹ c, or c a⁻¹
-    TRIANGULAR_PRODUCT, // c = a c, or c a
-    HERMITIAN_PRODUCT,  // c = alpha a b + beta c, or alpha b a + beta c
-    RANK_K_UPDATE,      // c = alpha a a^H + beta c
-    RANK_2K_UPDATE      // c = alpha (a b^H + b a^H) + beta c
+    GENERAL_PRODUCT,   // c = alpha a b + beta c
+    TRIANGULAR_SOLVE,  // c = a⁻¹ c, or c a⁻¹
+    HERMITIAN_PRODUCT, // c = alpha a b + beta c, or alpha b a + beta c
+    RANK_K_UPDATE,     // c = alpha a a^H + beta c
+    TRIANGULAR_PRODUCT // c = a c, or c a; on the CPU only
 } blas_operation;
 
 // The views have the shapes of the factors, which are stored by columns in the given forms.

@@ -35,9 +35,8 @@ static pumice_status run_blas(pumice_context *ctx, const double alpha[2], const 
     // cuBLAS loads a complex number whole, from a multiple of its size.
     _Alignas(16) float single[2][2] = {{(float)alpha[0], (float)alpha[1]}, {(float)beta[0], (float)beta[1]}};
     _Alignas(16) double wide[2][2] = {{alpha[0], alpha[1]}, {beta[0], beta[1]}};
-    bool is_single = pumice_complex_type(call.c.type) == PUMICE_COMPLEX64;
-    call.alpha = is_single ? (const void *)single[0] : wide[0];
-    call.beta = is_single ? (const void *)single[1] : wide[1];
+    call.alpha = is_single(call.c.type) ? (const void *)single[0] : wide[0];
+    call.beta = is_single(call.c.type) ? (const void *)single[1] : wide[1];
     return backend_of(call.c.location)->blas(ctx, &call);
 }
 
@@ -108,11 +107,11 @@ pumice_status hermitian_product(pumice_context *ctx, blas_side side, double alph
     return run_blas(ctx, (double[2]){alpha}, (double[2]){beta}, call);
 }
 
-// The transpose of x y^H is conj(y) conj(x)^H.
-static pumice_status update_half(pumice_context *ctx, double alpha, blas_form form, double beta, blas_call call) {
-    bool by_rows = goes_by_rows(call.c, call.a);
-    call.a = in_form(call.a, form);
-    call.b = in_form(call.b, form);
+// The transpose of x x^H is conj(x) conj(x)^H.
+pumice_status rank_k_update(pumice_context *ctx, double alpha, pumice_matrix a, blas_form form, double beta,
+                            pumice_matrix c, blas_half half) {
+    bool by_rows = goes_by_rows(c, a);
+    blas_call call = {in_form(a, form), in_form(a, form), c, .operation = RANK_K_UPDATE, .half = half};
     call.a_form = call.b_form = stored_form(call.a, by_rows != (form == ADJOINT));
     if (call.a_form == TRANSPOSED && is_complex_type(call.c.type))
         return fail(ctx, PUMICE_NOT_SUPPORTED, "BLAS cannot take operands that are laid out like these");
@@ -121,14 +120,4 @@ static pumice_status update_half(pumice_context *ctx, double alpha, blas_form fo
         call.half = other_half(call.half);
     }
     return run_blas(ctx, (double[2]){alpha}, (double[2]){beta}, call);
-}
-
-pumice_status rank_k_update(pumice_context *ctx, double alpha, pumice_matrix a, blas_form form, double beta,
-                            pumice_matrix c, blas_half half) {
-    return update_half(ctx, alpha, form, beta, (blas_call){a, a, c, .operation = RANK_K_UPDATE, .half = half});
-}
-
-pumice_status rank_2k_update(pumice_context *ctx, double alpha, pumice_matrix a, pumice_matrix b, blas_form form,
-                             double beta, pumice_matrix c, blas_half half) {
-    return update_half(ctx, alpha, form, beta, (blas_call){a, b, c, .operation = RANK_2K_UPDATE, .half = half});
 }

@@ -43,7 +43,7 @@ typedef struct {
 
 // b = t⁻¹ b on the left, b t⁻¹ on the right.
 pumice_status triangular_solve(pumice_context *ctx, blas_side side, triangle t, pumice_matrix b);
-// b = t b on the left, b t on the right.
+// b = t b on the left, b t on the right; on the CPU only.
 pumice_status triangular_product(pumice_context *ctx, blas_side side, triangle t, pumice_matrix b);
 
 // c = alpha a b + beta c on the left, alpha b a + beta c on the right, from one half of a Hermitian a.
@@ -52,8 +52,5 @@ pumice_status hermitian_product(pumice_context *ctx, blas_side side, double alph
 // One half of c = alpha x x^H + beta c, for x = form(a) with a PLAIN or ADJOINT form.
 pumice_status rank_k_update(pumice_context *ctx, double alpha, pumice_matrix a, blas_form form, double beta,
                             pumice_matrix c, blas_half half);
-// One half of c = alpha (x y^H + y x^H) + beta c, for x = form(a) and y = form(b), laid out alike.
-pumice_status rank_2k_update(pumice_context *ctx, double alpha, pumice_matrix a, pumice_matrix b, blas_form form,
-                             double beta, pumice_matrix c, blas_half half);
 
 END_C

@@ -32,12 +32,6 @@ pumice_status take_block(scratch *memory, pumice_type type, pumice_device locati
     return take_bytes(memory, location, member_bytes(*block), &block->data);
 }
 
-pumice_status open_arena(pumice_context *ctx, pumice_device device, arena *memory) {
-    size_t bytes = MAX(memory->used, ARENA_ALIGNMENT);
-    memory->used = 0;
-    return acquire_workspace(ctx, device, bytes, (void **)&memory->base);
-}
-
 pumice_matrix take_columns(arena *memory, pumice_matrix like, pumice_type type, int64_t rows, int64_t columns) {
     pumice_matrix a = pumice_column_major(NULL, type, rows, columns, like.batch);
     a.location = like.location;

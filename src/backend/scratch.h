@@ -31,9 +31,6 @@ pumice_status take_bytes(scratch *memory, pumice_device device, size_t bytes, vo
     TRY(take_bytes(&work##_memory, device, work##_size.used, &work##_arena.base));                                     \
     __typeof__(take(NULL, __VA_ARGS__)) work = take(&work##_arena, __VA_ARGS__)
 
-// Acquires what a run over a NULL base has measured, for the same code to carve. The caller releases the base.
-pumice_status open_arena(pumice_context *ctx, pumice_device device, arena *memory);
-
 // Gapless and row-major.
 pumice_matrix block_at(void *data, pumice_type type, pumice_device location, int64_t rows, int64_t columns);
 pumice_status take_block(scratch *memory, pumice_type type, pumice_device location, int64_t rows, int64_t columns,

@@ -161,7 +161,6 @@ INLINE integer team_max_integer(team t, integer x) { return (void)t, x; }
 
 TEAM_INLINE real team_sum(team t, real x) { return team_reduce(t, x, false); }
 TEAM_INLINE real team_max(team t, real x) { return team_reduce(t, x, true); }
-TEAM_INLINE flag team_any(team t, flag x) {
-    return team_max_integer(t, choose_integer(x, integer_of(1), integer_of(0))) > 0;
-}
+TEAM_INLINE integer count_if(flag x) { return choose_integer(x, integer_of(1), integer_of(0)); }
+TEAM_INLINE flag team_any(team t, flag x) { return team_max_integer(t, count_if(x)) > 0; }
 TEAM_INLINE int cohort_min(integer x) { return -cohort_max(-x); }

@@ -39,8 +39,14 @@ static const struct {
     // The most threads in a block of a leaf, and the most blocks in its cluster.
     [LU_LEAF_THREADS] = {"lu_leaf_threads", ALL(256)},
     [LU_CLUSTER_BLOCKS] = {"lu_cluster_blocks", ALL(16)},
-    // A block takes the whole matrix while m n min(m, n) is below this times the batch; cuSOLVER above.
+    // A block takes the whole matrix while m n min(m, n) is below this, or where the alternative is cuSOLVER, this
+    // times
+    // the batch.
     [QR_GPU_TEAM_MAX_WORK] = {"qr_gpu_team_max_work", ALL(250000)},
+    // Our panels take a tall matrix of up to this many columns.
+    [QR_GPU_PANELS_MAX_N] = {"qr_gpu_panels_max_n", ALL(4096)},
+    // Up to this order, the inverse takes less time than the solves of a condition estimate.
+    [CONDITION_GPU_EXACT_MAX_N] = {"condition_gpu_exact_max_n", ALL(640)},
     // From these orders "auto" factors in FP32, and a matrix with a dominant entry in each row in FP16.
     [SOLVE_CPU_FP32_MIN_N] = {"solve_cpu_fp32_min_n", ALL(1000)},
     [SOLVE_GPU_FP32_MIN_N] = {"solve_gpu_fp32_min_n", ALL(8000)},
@@ -85,6 +91,7 @@ static const struct {
     [EIG_GPU_BATCHED_MAX_N] = {"eig_gpu_batched_max_n", {184, 144, 144, 108}},
     [EIG_GPU_BATCHED_MIN_BATCH] = {"eig_gpu_batched_min_batch", ALL(265)},
     // Narrow teams share the scalar work among more matrices; wide ones need less shared memory for each warp.
+    [EIG_GPU_TEAM_1_MAX_N] = {"eig_gpu_team_1_max_n", ALL(4)},
     [EIG_GPU_TEAM_2_MAX_N] = {"eig_gpu_team_2_max_n", {7, 7, 7, 5}},
     [EIG_GPU_TEAM_4_MAX_N] = {"eig_gpu_team_4_max_n", ALL(12)},
     [EIG_GPU_TEAM_8_MAX_N] = {"eig_gpu_team_8_max_n", {20, 20, 20, 15}},
@@ -110,8 +117,10 @@ static const struct {
     // As for eig: SIMD lanes, one matrix to a core, then LAPACK.
     [EIGH_CPU_LANES_MAX_N] = {"eigh_cpu_lanes_max_n", ALL(96)},
     [EIGH_CPU_CORE_MAX_N] = {"eigh_cpu_core_max_n", {26, 26, 32, 32}},
-    // The QL iteration, with this many rows to a thread; divide and conquer above, down to leaves of this order.
+    // The QL iteration, which a batch too small to fill the GPU leaves sooner, with this many rows to a thread; divide
+    // and conquer above, down to leaves of this order.
     [EIGH_GPU_SMALL_MAX_N] = {"eigh_gpu_small_max_n", ALL(32)},
+    [EIGH_GPU_FEW_MAX_N] = {"eigh_gpu_few_max_n", {28, 21, 32, 24}},
     [EIGH_GPU_THREAD_ROWS] = {"eigh_gpu_thread_rows", {4, 4, 4, 3}},
     [EIGH_GPU_LEAF] = {"eigh_gpu_leaf", ALL(16)},
     // Entries for each thread where one block reduces a matrix.
@@ -143,6 +152,8 @@ static const struct {
     // On the GPU: Jacobi's method, up to this longer side and these shorter ones.
     [SVD_SMALL_MAX_ROWS] = {"svd_small_max_rows", ALL(128)},
     [SVD_GPU_SMALL_MAX_N] = {"svd_gpu_small_max_n", {36, 28, 28, 22}},
+    // A block takes each matrix if there are at most this many for each multiprocessor.
+    [SVD_GPU_FEW_PER_PROCESSOR] = {"svd_gpu_few_per_processor", ALL(8)},
     // Zero goes straight to LAPACK's QR iteration, which otherwise only backs up its divide and conquer.
     [SVD_CPU_DIVIDES] = {"svd_cpu_divides", ALL(1)},
     // A block bidiagonalises a matrix up to this order, with so many threads; two stages above.
@@ -156,6 +167,8 @@ static const struct {
 
     // Teams are widened until the batch gives each multiprocessor this many warps.
     [GPU_MIN_WARPS_PER_PROCESSOR] = {"gpu_min_warps_per_processor", ALL(4)},
+    // From this size a copy to or from the host is worth all the cores.
+    [GPU_PINNED_MIN_BYTES] = {"gpu_pinned_min_bytes", ALL(4 << 20)},
     // Shared memory for one block, if the device has that much.
     [GPU_SHARED_BYTES] = {"gpu_shared_bytes", ALL(1 << 20)},
 };

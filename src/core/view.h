@@ -1,6 +1,7 @@
 // Questions about a pumice_matrix, and the checks that every routine makes of its operands.
 #pragma once
 
+#include <float.h>
 #include <stdbool.h>
 
 #include "core/compiler.h"
@@ -11,6 +12,8 @@ BEGIN_C
 #define FLOATING_TYPES 4
 
 INLINE bool is_complex_type(pumice_type type) { return type == PUMICE_COMPLEX64 || type == PUMICE_COMPLEX128; }
+INLINE bool is_single(pumice_type type) { return type == PUMICE_FLOAT32 || type == PUMICE_COMPLEX64; }
+INLINE double epsilon_of(pumice_type type) { return is_single(type) ? FLT_EPSILON : DBL_EPSILON; }
 INLINE bool is_none(pumice_matrix a) { return !a.data && a.rows == 0 && a.columns == 0 && a.batch == 0; }
 INLINE bool is_empty(pumice_matrix a) { return a.rows == 0 || a.columns == 0 || a.batch == 0; }
 

@@ -108,8 +108,7 @@ static pumice_status differentiate(pumice_context *ctx, bool is_hermitian, bool 
         .is_reverse = is_reverse,           .pencil = given.pencil, .cluster_width = given.cluster_width};
     TRY(check_operands(ctx, &job));
     if (job.cluster_width == 0)
-        job.cluster_width =
-            pow(pumice_real_type(v.type) == PUMICE_FLOAT32 ? FLT_EPSILON : DBL_EPSILON, CLUSTER_EXPONENT);
+        job.cluster_width = pow(epsilon_of(v.type), CLUSTER_EXPONENT);
     write_rule(&job);
     batch_call call = {.device = ctx->device,
                        .bytes_per_member = is_for_teams(ctx, v) ? 0 : (job.squares + 3) * member_bytes(v),

@@ -41,8 +41,6 @@ TEAM_FUNCTION balance_survey survey_balance(team t, eig_work w, square a, bool p
     return found;
 }
 
-TEAM_INLINE integer count_if(flag x) { return choose_integer(x, integer_of(1), integer_of(0)); }
-
 // Adds `sign` times the nonzeros of row and column j to the counts of the other indices.
 TEAM_FUNCTION void count_neighbours(team t, eig_work w, square a, int j, flag wanted, int sign) {
     for (int i = t.rank; i < w.n; i += t.size) {

@@ -1,13 +1,15 @@
 // The small solver on the GPU: one kernel for each stage, one block for each cohort, and no word to the host between.
 //
 // The reduction holds the whole matrix in shared memory and is bound by that memory's bandwidth. The iteration holds
-// only the packed Hessenberg matrix there, with Z in global memory; it is bound by the latency of the bulge chase
-// divided by the number of matrices that fit on a multiprocessor. Eigenvectors go one to a thread, through the cache.
+// only the packed Hessenberg matrix there, with all but a tiny Z in global memory; it is bound by the latency of
+// the bulge chase divided by the number of matrices that fit on a multiprocessor. Eigenvectors go one to a thread,
+// through the cache.
 #include "backend/cuda/launch.h"
 #include "eig/stages.h"
 
 #define MAX_TEAM_THREADS 256
-#define MAX_SEATS 16
+// Up to this order, which is then known at compile time, a thread may have a matrix to itself.
+#define MAX_THREAD_ORDER 4
 // From this many seats on, the eigenvectors are short enough to pay their way in shared memory.
 #define SEATS_FOR_SHARED_VECTORS 4
 // The repair pass is one kernel, under the name of its last stage.
@@ -31,6 +33,13 @@ static __global__ void __launch_bounds__(SEATS > 1 ? WARP_WIDTH : MAX_TEAM_THREA
     run_stage(STAGE, t, &p.job, members_of(t, blockIdx.x, p.job.a.batch), take_work(&memory, t, p.job.n), fast, fast);
 }
 
+template <eig_stage STAGE, int ORDER>
+static __global__ void __launch_bounds__(WARP_WIDTH) thread_kernel(const __grid_constant__ stage_arguments p) {
+    team t = {0, 1, (int)threadIdx.x, WARP_WIDTH};
+    arena memory = {p.work + blockIdx.x * p.work_stride, 0}, fast = {dynamic_shared_memory(), 0};
+    run_stage(STAGE, t, &p.job, members_of(t, blockIdx.x, p.job.a.batch), take_work(&memory, t, ORDER), fast, fast);
+}
+
 // Repairs are rare, so one kernel serves every width of team: the block takes its cohort's matrices in turn, and moves
 // a narrow team's verdicts to a workspace of its own.
 static __global__ void __launch_bounds__(MAX_TEAM_THREADS) repair_kernel(const __grid_constant__ stage_arguments p) {
@@ -38,8 +47,8 @@ static __global__ void __launch_bounds__(MAX_TEAM_THREADS) repair_kernel(const _
     int n = p.job.n;
     arena cohort = {p.work + blockIdx.x * p.work_stride, 0}, memory = cohort,
           spill = {p.spill + blockIdx.x * p.spill_stride, 0};
-    unsigned needy =
-        __ballot_sync(WHOLE_WARP, take_work(&memory, seated, n).state->needs_repair) & ((1U << p.seats) - 1);
+    unsigned needy = __ballot_sync(WHOLE_WARP, take_work(&memory, seated, n).state->needs_repair) &
+                     WHOLE_WARP >> (WARP_WIDTH - p.seats);
     for (; needy; needy &= needy - 1) {
         seated.seat = __ffs(needy) - 1;
         memory = cohort;
@@ -71,7 +80,15 @@ template <int SEATS> static kernel_pointer kernel_of_class(eig_stage stage, bool
     }
 }
 
-static kernel_pointer kernel_for(eig_stage stage, int seats, bool in_shared) {
+template <int ORDER> static kernel_pointer kernel_of_order(eig_stage stage) {
+    const kernel_pointer kernels[KERNEL_KINDS] = {thread_kernel<REDUCE, ORDER>, thread_kernel<ITERATE, ORDER>,
+                                                  thread_kernel<SOLVE_VECTORS, ORDER>, repair_kernel};
+    return kernels[stage];
+}
+
+static kernel_pointer kernel_for(eig_stage stage, int n, int seats, bool in_shared) {
+    if (seats == WARP_WIDTH)
+        return (n == 2 ? kernel_of_order<2> : n == 3 ? kernel_of_order<3> : kernel_of_order<MAX_THREAD_ORDER>)(stage);
     return (seats == 16  ? kernel_of_class<16>
             : seats == 8 ? kernel_of_class<8>
             : seats == 4 ? kernel_of_class<4>
@@ -101,12 +118,13 @@ static int choose_seats(const pumice_context *ctx, const eig_job *job) {
     pumice_type type = job->a.type;
     int64_t forced = tuned(ctx, EIG_GPU_TEAM, type);
     int64_t warps_wanted = tuned(ctx, GPU_MIN_WARPS_PER_PROCESSOR, type) * ctx->gpu->processors;
-    int seats = MAX_SEATS;
-    for (int key = EIG_GPU_TEAM_2_MAX_N; seats > 1; key++, seats /= 2) {
+    int seats = WARP_WIDTH;
+    for (int key = EIG_GPU_TEAM_1_MAX_N; seats > 1; key++, seats /= 2) {
         int width = WARP_WIDTH / seats;
         bool suits =
             job->n <= tuned(ctx, (tuning_key)key, type) && (job->call_batch >= warps_wanted * seats || width >= job->n);
-        if ((forced ? width >= forced : suits) && fits_in_shared(ctx, seats, job->n))
+        bool has_kernels = width > 1 || (job->n >= 2 && job->n <= MAX_THREAD_ORDER);
+        if (has_kernels && (forced ? width >= forced : suits) && fits_in_shared(ctx, seats, job->n))
             break;
     }
     return seats;
@@ -153,7 +171,7 @@ static pumice_status solve(pumice_context *ctx, const eig_job *job) {
     for (int step = 0; step <= FIRST_PASS_STAGES && step < stage_count(job) && status == PUMICE_OK; step++) {
         eig_stage stage = step == FIRST_PASS_STAGES ? REPAIR_PASS : stage_at(step);
         arguments.is_spilled = plan.shared_bytes[stage] == 0;
-        status = launch(ctx, kernel_for(stage, plan.seats, !arguments.is_spilled), cohorts, plan.threads[stage],
+        status = launch(ctx, kernel_for(stage, job->n, plan.seats, !arguments.is_spilled), cohorts, plan.threads[stage],
                         plan.shared_bytes[stage], arguments);
     }
     release_workspace(ctx, ctx->device, arguments.work);

@@ -13,6 +13,11 @@ INLINE scalar *take_reduction(arena *fast, team t, int n) {
     return (scalar *)take_for_team(fast, t, (size_t)n * reduction_row_length(n), sizeof(scalar));
 }
 
+// Narrow teams have room for Z beside H. In global memory, each sweep would write all of it through to L2.
+#define SEATS_FOR_FAST_Z 8
+
+INLINE bool holds_z(team t) { return t.seats >= SEATS_FOR_FAST_Z; }
+
 INLINE qr_iteration take_iteration(arena *fast, team t, int n) {
     qr_iteration qr = {{(scalar *)take_for_team(fast, t, packed_size(n), sizeof(scalar)), n, t.seats},
                        (bulge_reflector *)take_for_team(fast, t, n, sizeof(bulge_reflector)),
@@ -20,6 +25,9 @@ INLINE qr_iteration take_iteration(arena *fast, team t, int n) {
                        false,
                        false,
                        false};
+    if (holds_z(t))
+        qr.z = (square){(scalar *)take_for_team(fast, t, (size_t)n * (n + 1), sizeof(scalar)), t.seats,
+                        (offset)n * t.seats};
     return qr;
 }
 
@@ -55,14 +63,28 @@ TEAM_FUNCTION void reduce_stage(team t, const eig_job *job, members m, eig_work 
     }
 }
 
+// By the threads that own its rows in the iteration.
+TEAM_INLINE void move_z(team t, int n, square from, square to) {
+    for (int i = t.rank; i < n; i += t.size) {
+        UNROLLED_BY_4
+        for (int j = 0; j < n; j++)
+            *at(to, i, j) = *at(from, i, j);
+        *at(to, i, n) = constant(0);
+    }
+}
+
 TEAM_FUNCTION void iterate_stage(team t, const eig_job *job, members m, eig_work w, arena fast) {
     qr_iteration qr = take_iteration(&fast, t, w.n);
-    qr.z = w.z;
+    qr.z = holds_z(t) ? qr.z : w.z;
     qr.updates_z = needs_vectors(job, w, w.state);
     qr.updates_all = qr.updates_z || job->schur_form.data;
+    if (holds_z(t) && qr.updates_z)
+        move_z(t, w.n, w.z, qr.z);
     pack(t, w.t, qr.h);
     flag converged = iterate_to_schur_form(t, &qr, w.state->largest, job->max_sweeps);
     unpack(t, qr.h, qr.updates_all ? w.n : 1, w.t);
+    if (holds_z(t) && qr.updates_z)
+        move_z(t, w.n, qr.z, w.z);
     conclude_iteration(t, job, m, w, *w.state, converged);
 }
 

@@ -49,8 +49,6 @@ typedef struct {
     integer first, count;
 } selection;
 
-TEAM_INLINE integer count_if(flag x) { return choose_integer(x, integer_of(1), integer_of(0)); }
-
 // Whether x <= bound, which need not be a `word`.
 TEAM_INLINE flag is_at_most(real x, double bound) {
     word rounded = (word)bound;

@@ -132,13 +132,9 @@ static __global__ void write_merged_vectors(const __grid_constant__ merged_vecto
 }
 
 static merge_level level_of(const pumice_context *ctx, const division *d, int number) {
-    merge_level level = {work_of(d).arrays,
-                         d->t,
-                         d->padded,
-                         d->leaf << number,
-                         WARP_WIDTH,
-                         (unsigned)(d->t.batch * d->padded),
-                         d->type == PUMICE_FLOAT32 ? FLT_EPSILON : DBL_EPSILON};
+    merge_level level = {work_of(d).arrays,  d->t,       d->padded,
+                         d->leaf << number,  WARP_WIDTH, (unsigned)(d->t.batch * d->padded),
+                         epsilon_of(d->type)};
     int64_t wanted = (int64_t)ITEM_THREADS_PER_PROCESSOR * ctx->gpu->processors;
     for (int width = 1; level.seats > 1 && d->t.call_batch * d->padded * width < wanted && 8 * width <= level.size;
          width *= 2)

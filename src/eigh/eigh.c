@@ -6,6 +6,10 @@
 #include "eigh/pencil.h"
 #include "factor/call.h"
 
+#ifdef HAS_GPU
+#include "backend/cuda/gpu.h"
+#endif
+
 // LAPACK and the kernels index a matrix with 32-bit integers.
 #define MAX_ORDER 46000
 // Tiny matrices get the sweeps of this order.
@@ -34,7 +38,9 @@ static pumice_status choose_solver(pumice_context *ctx, pumice_matrix a, const e
 #ifdef HAS_GPU
     if (ctx->device != PUMICE_CPU && ctx->gpu) {
         *solver = OF_TYPE(a.type, eigh_small_on_gpu);
-        if (a.rows > tuned(ctx, EIGH_GPU_SMALL_MAX_N, a.type) || !(*solver)->accepts(ctx, (int)a.rows))
+        bool are_few = a.batch <= tuned(ctx, GPU_MIN_WARPS_PER_PROCESSOR, a.type) * ctx->gpu->processors;
+        if (a.rows > tuned(ctx, EIGH_GPU_SMALL_MAX_N, a.type) ||
+            (are_few && a.rows > tuned(ctx, EIGH_GPU_FEW_MAX_N, a.type)) || !(*solver)->accepts(ctx, (int)a.rows))
             *solver = OF_TYPE(a.type, eigh_large_on_gpu);
         if (!(*solver)->accepts(ctx, (int)a.rows))
             return fail(ctx, PUMICE_NOT_SUPPORTED,

@@ -2,6 +2,7 @@
 //
 // A square of threads deals the block among its registers, cyclically in both directions, and each step passes one
 // column and row through shared memory. It is bound by the latency of a step. Columns are divided only at the end.
+// A smaller block takes the last rounds, whose steps have the least to update.
 #include "factor/bands.h"
 
 constexpr int ROUNDS = DIAGONAL_ORDER / BAND;
@@ -47,14 +48,18 @@ TEAM_INLINE void eliminate_step(dealt_block<HERMITIAN> &b, step_lines *lines, in
 }
 
 template <int K, bool HERMITIAN>
-TEAM_INLINE void eliminate_rounds(dealt_block<HERMITIAN> &b, step_lines *lines, int n) {
+TEAM_INLINE void eliminate_rounds(dealt_block<HERMITIAN> &b, step_lines *lines, int first, int end) {
     NOT_UNROLLED
-    for (int step = 0; step < MIN(BAND, n - K * BAND); step++)
+    for (int step = 0; K * BAND >= first && step < MIN(BAND, end - K * BAND); step++)
         eliminate_step<K>(b, lines, step);
     if (b.p == b.q)
         lines->pivots[K * BAND + b.p] = b.a[K][K];
     if constexpr (K + 1 < ROUNDS)
-        eliminate_rounds<K + 1>(b, lines, n);
+        eliminate_rounds<K + 1>(b, lines, first, end);
+}
+
+template <bool HERMITIAN> TEAM_INLINE bool is_stored(int i, int j, int first, int end) {
+    return MIN(i, j) >= first && i < end && j < (HERMITIAN ? i + 1 : end);
 }
 
 // NaN unless x is positive.
@@ -68,16 +73,17 @@ static __global__ void __launch_bounds__(SQUARE_THREADS) diagonal_block(const __
     step_lines *lines = (step_lines *)dynamic_shared_memory();
     dealt_block<HERMITIAN> b;
     place_in_square(view.row_stride == 1, &b.p, &b.q);
-    int n = (int)view.rows;
-    scalar *mine = (scalar *)view.data + entry_index(&view, blockIdx.x, b.p, b.q);
+    int first = (DIAGONAL_ORDER - (int)view.rows) / BAND * BAND, n = first + (int)view.rows;
+    scalar *entries = (scalar *)view.data;
+    int64_t mine = entry_index(&view, blockIdx.x, b.p - first, b.q - first);
     UNROLLED
     for (int k = 0; k < ROUNDS * ROUNDS; k++) {
         int r = k / ROUNDS, c = k % ROUNDS, i = r * BAND + b.p, j = c * BAND + b.q;
         if (!HERMITIAN || c <= r)
-            b.a[r][c] =
-                i < n && j < (HERMITIAN ? i + 1 : n) ? mine[entry_index(&view, 0, r * BAND, c * BAND)] : constant(0);
+            b.a[r][c] = is_stored<HERMITIAN>(i, j, first, n) ? entries[mine + entry_index(&view, 0, r * BAND, c * BAND)]
+                                                             : constant(0);
     }
-    eliminate_rounds<0>(b, lines, n);
+    eliminate_rounds<0>(b, lines, first, n);
     __syncthreads();
     UNROLLED
     for (int c = 0; c < ROUNDS; c++) {
@@ -91,8 +97,8 @@ static __global__ void __launch_bounds__(SQUARE_THREADS) diagonal_block(const __
             scalar x = HERMITIAN ? scale(i == j ? from_real(real_part(pivot)) : b.a[r][c], root)
                        : i > j   ? divide_quickly(b.a[r][c], d)
                                  : b.a[r][c];
-            if (i < n && j < (HERMITIAN ? i + 1 : n))
-                mine[entry_index(&view, 0, r * BAND, c * BAND)] = x;
+            if (is_stored<HERMITIAN>(i, j, first, n))
+                entries[mine + entry_index(&view, 0, r * BAND, c * BAND)] = x;
         }
     }
 }

@@ -10,6 +10,7 @@ typedef struct {
     square a;
     int rows, order, columns; // A is rows x order, and B the rest of the columns
     bool in_registers;        // the team is a warp, and may eliminate there
+    bool keeps_lower;         // rows are then exchanged whole, with one more column that says where they came from
 } augmented;
 
 // Loads are issued this many at a time, so that their latencies overlap.
@@ -57,7 +58,7 @@ TEAM_INLINE void exchange_rows(team t, augmented w, int k, integer pivot) {
         flag is_chosen = pivot == i;
         scalar *upper = at(w.a, k, 0), *lower = at(w.a, i, 0);
         NOT_UNROLLED
-        for (int j = k + t.rank; j < w.columns; j += t.size) {
+        for (int j = (w.keeps_lower ? 0 : k) + t.rank; j < w.columns + w.keeps_lower; j += t.size) {
             scalar x = upper[j * w.a.column_stride], y = lower[j * w.a.column_stride];
             upper[j * w.a.column_stride] = choose_scalar(is_chosen, y, x);
             lower[j * w.a.column_stride] = choose_scalar(is_chosen, x, y);

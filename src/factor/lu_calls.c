@@ -9,6 +9,7 @@
 typedef struct {
     const pumice_factors *given;
     pumice_precision precision;
+    bool uses_teams;
 } factor_plan;
 
 // Factors in a lesser precision that broke down say nothing about the matrix: a solve with them moves up by itself.
@@ -29,6 +30,8 @@ static pumice_status factor_chunk(pumice_context *ctx, const batch_call *call, c
     blas_half half = plan->given->upper ? UPPER_HALF : LOWER_HALF;
     if (chunk[0].rows == 0)
         return clear_statuses(ctx, chunk[0], statuses);
+    if (plan->uses_teams)
+        return run_small_job(ctx, &(small_job){SMALL_LU, chunk[0], .x = f.triangles, f.pivots, statuses});
     if (is_factor_layout(f.triangles))
         return factor_into(ctx, chunk[0], half, f, chunk[1], statuses);
     CARVE(own, ctx, call->device, take_factors, ctx, chunk[0], f.precision, f.is_definite);
@@ -41,9 +44,11 @@ pumice_status pumice_lu_factor(pumice_context *ctx, const pumice_factors *f, int
     TRY(check_factors(ctx, f, f ? f->a.type : PUMICE_FLOAT64, &plan.precision));
     TRY(check_square_operand(ctx, "a", f->a));
     TRY(check_shape(ctx, "a", f->a, f->a.type, f->triangles.rows, f->triangles.rows, f->triangles.batch));
+    plan.uses_teams = plan.precision == PUMICE_PRECISION_FULL && !f->positive_definite &&
+                      suits_teams(ctx, ctx->device, f->a.type, f->a.rows, f->a.batch);
     batch_call call = {
         .operands = {{"a", f->a, INPUT}, {"the triangles", f->triangles, OUTPUT}, {"the pivots", f->pivots, OUTPUT}},
-        .bytes_per_member = 2 * factor_bytes(ctx, f->a),
+        .bytes_per_member = plan.uses_teams ? 0 : 2 * factor_bytes(ctx, f->a),
         .plan = &plan,
         .run = factor_chunk};
     return run_factor_call(ctx, &call, f->triangles, info);
@@ -89,43 +94,56 @@ pumice_status pumice_slogdet(pumice_context *ctx, pumice_matrix a, pumice_matrix
     return run_factor_call(ctx, &call, sign, info);
 }
 
-// ---- The condition number in the 1-norm, by Hager's method with Higham's extra vector ----
+// ---- The condition number in the 1-norm, from the inverse or by Hager's method with Higham's extra vector ----
 
 // One solve for the extra vector, and seven for three ascents.
 #define ESTIMATE_SOLVES 8
 
 typedef struct {
-    pumice_matrix a, estimate, vector;
-    status_sink statuses;
-} estimation;
+    pumice_matrix solution; // one column, or the inverse
+    row_size *sizes;        // of the columns of A, and then of the inverse
+} estimate_work;
 
-// The sizes of A's columns take the place of its rows'.
+static bool is_exact(const pumice_context *ctx, pumice_matrix a) {
+    return ctx->device != PUMICE_CPU && a.rows <= tuned(ctx, CONDITION_GPU_EXACT_MAX_N, a.type);
+}
+
+static estimate_work take_estimate_work(arena *memory, const pumice_context *ctx, pumice_matrix a) {
+    return (estimate_work){take_columns(memory, a, a.type, a.rows, is_exact(ctx, a) ? a.rows : 1),
+                           arena_take(memory, 2 * a.batch * a.rows, sizeof(row_size), 0)};
+}
+
 static pumice_status estimate_from_factors(pumice_context *ctx, const factors *f, int exchanges, const void *argument) {
     (void)exchanges;
-    const estimation *e = argument;
-    TRY(measure_rows(ctx, &(entry_source){transpose(e->a)}, pumice_none(), f->sizes_of_u));
-    review_job job = {ESTIMATE_CONDITION,    e->statuses, e->vector, .x = e->estimate, pivot_column(f, ROW_EXPONENTS),
-                      .sizes = f->sizes_of_u};
-    for (; job.variant < ESTIMATE_SOLVES; job.variant++) {
-        TRY(review(ctx, &job));
-        TRY(apply_inverse(ctx, f, (inverse_call){{e->vector}, e->vector, job.variant > 0 && job.variant % 2 == 0}));
+    const small_job *given = argument;
+    pumice_matrix a = given->a;
+    CARVE(w, ctx, a.location, take_estimate_work, ctx, a);
+    TRY(measure_rows(ctx, &(entry_source){transpose(a)}, pumice_none(), w.sizes));
+    review_job job = {ESTIMATE_CONDITION, given->statuses, w.solution, .x = given->x, pivot_column(f, ROW_EXPONENTS),
+                      .sizes = w.sizes};
+    TRY(review(ctx, &job));
+    if (is_exact(ctx, a)) {
+        TRY(apply_inverse(ctx, f, (inverse_call){{w.solution, IDENTITY_MATRIX}, w.solution}));
+        TRY(measure_rows(ctx, &(entry_source){transpose(w.solution)}, pumice_none(), w.sizes + a.batch * a.rows));
+        job.step = MULTIPLY_NORMS;
+        return review(ctx, &job);
     }
-    return review(ctx, &job);
+    for (int step = 0; step < ESTIMATE_SOLVES; step++) {
+        TRY(apply_inverse(ctx, f, (inverse_call){{w.solution}, w.solution, step > 0 && step % 2 == 0}));
+        job.variant = step + 1;
+        TRY(review(ctx, &job));
+    }
+    return PUMICE_OK;
 }
 
 // The order of the columns leaves the norm of the inverse as it is, so they are shuffled from the start.
 static pumice_status condition_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
                                      status_sink statuses) {
-    estimation e = {chunk[0], chunk[1], .statuses = statuses};
-    arena memory = {NULL, 0};
-    take_columns(&memory, e.a, e.a.type, e.a.rows, 1);
-    TRY(open_arena(ctx, call->device, &memory));
-    e.vector = take_columns(&memory, e.a, e.a.type, e.a.rows, 1);
-    pumice_status status =
-        with_factors(ctx, (factor_request){e.a, statuses, .shuffles = true}, estimate_from_factors, &e);
-    release_workspace(ctx, call->device, memory.base);
-    TRY(status);
-    return review(ctx, &(review_job){PUBLISH, statuses, e.estimate});
+    small_job job = {SMALL_CONDITION, chunk[0], .x = chunk[1], .statuses = statuses};
+    if (*(const bool *)call->plan)
+        return run_small_job(ctx, &job);
+    TRY(with_factors(ctx, (factor_request){job.a, statuses, .shuffles = true}, estimate_from_factors, &job));
+    return review(ctx, &(review_job){PUBLISH, statuses, job.x});
 }
 
 pumice_status pumice_cond_estimate(pumice_context *ctx, pumice_matrix a, pumice_matrix estimate, int32_t *info) {
@@ -133,8 +151,10 @@ pumice_status pumice_cond_estimate(pumice_context *ctx, pumice_matrix a, pumice_
     TRY(check_shape(ctx, "the estimate", estimate, pumice_real_type(a.type), 1, 1, a.batch));
     if (a.rows == 0 && a.batch > 0)
         return fail(ctx, PUMICE_BAD_ARGUMENT, "an empty matrix has no condition number");
+    bool uses_teams = suits_teams(ctx, ctx->device, a.type, a.rows, a.batch);
     batch_call call = {.operands = {{"a", a, INPUT}, {"the estimate", estimate, OUTPUT}},
-                       .bytes_per_member = 2 * factor_bytes(ctx, a),
+                       .bytes_per_member = uses_teams ? 0 : 3 * factor_bytes(ctx, a),
+                       .plan = &uses_teams,
                        .run = condition_chunk};
     return run_factor_call(ctx, &call, estimate, info);
 }

@@ -1,4 +1,6 @@
-// The thin QR factorisation: by teams, or by LAPACK or cuSOLVER on a copy whose columns are scaled near 1.
+// The thin QR factorisation: by teams, or by panels, LAPACK or cuSOLVER on a copy whose columns are scaled near 1.
+#include "factor/qr.h"
+
 #include <limits.h>
 
 #include "backend/entries.h"
@@ -6,10 +8,11 @@
 #include "factor/blocked.h"
 #include "factor/call.h"
 #include "factor/review.h"
-#include "factor/small_job.h"
 
 // No more members than about this many run at once with a block each.
 #define MEMBERS_AT_ONCE 256
+// Panels pad the columns, and work in a few blocks of their own width.
+#define PANEL_EXTRA_COLUMNS 256
 
 typedef struct {
     pumice_matrix a, tau, exponents;
@@ -22,39 +25,56 @@ static qr_work take_qr_work(arena *memory, pumice_matrix a) {
     return w;
 }
 
+pumice_status copy_equilibrated(pumice_context *ctx, const small_job *job, pumice_matrix exponents,
+                                pumice_matrix scaled) {
+    entry_source given = {job->a, .columns.exponents = exponents, .statuses = job->statuses.codes, PUMICE_NOT_FINITE};
+    TRY(clear_statuses(ctx, job->a, job->statuses));
+    TRY(measure_rows(ctx, &(entry_source){transpose(job->a)}, exponents, NULL));
+    return map_entries(ctx, &given, scaled, false);
+}
+
 static pumice_status factor_by_library(pumice_context *ctx, const small_job *job) {
     CARVE(w, ctx, job->a.location, take_qr_work, job->a);
     int64_t rank = w.tau.rows;
-    entry_source given = {job->a, .columns.exponents = w.exponents, .statuses = job->statuses.codes, PUMICE_NOT_FINITE};
     entry_source r = {block_of(w.a, 0, 0, rank, w.a.columns), ONE_HALF, UPPER_HALF,
                       .columns = {.exponents = w.exponents, .divides = true}};
     pumice_matrix q = block_of(w.a, 0, 0, w.a.rows, rank);
-    TRY(clear_statuses(ctx, job->a, job->statuses));
-    TRY(measure_rows(ctx, &(entry_source){transpose(job->a)}, w.exponents, NULL));
-    TRY(map_entries(ctx, &given, w.a, false));
+    TRY(copy_equilibrated(ctx, job, w.exponents, w.a));
     TRY(library_qr(ctx, w.a, w.tau, false));
     TRY(map_entries(ctx, &r, job->y, false));
     TRY(measure_rows(ctx, &(entry_source){job->y, .statuses = job->statuses.codes, PUMICE_OVERFLOW}, pumice_none(),
                      NULL));
     TRY(library_qr(ctx, q, w.tau, true));
-    TRY(map_entries(ctx, &(entry_source){q}, job->x, false));
-    return review(ctx, &(review_job){PUBLISH, job->statuses, job->x, job->y});
+    return map_entries(ctx, &(entry_source){q}, job->x, false);
 }
+
+typedef pumice_status qr_solver(pumice_context *ctx, const small_job *job);
 
 static pumice_status qr_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
                               status_sink statuses) {
     small_job job = {SMALL_QR, chunk[0], .x = chunk[1], chunk[2], statuses};
+    qr_solver *solver = *(qr_solver *const *)call->plan;
     if (is_empty(job.a))
         return clear_statuses(ctx, job.a, statuses);
-    return *(const bool *)call->plan ? run_small_job(ctx, &job) : factor_by_library(ctx, &job);
+    TRY(solver(ctx, &job));
+    return solver == run_small_job ? PUMICE_OK : review(ctx, &(review_job){PUBLISH, statuses, job.x, job.y});
 }
 
-// cuSOLVER takes one member after another, so a batch stays with the teams for longer.
-static bool is_for_teams(const pumice_context *ctx, pumice_matrix a) {
-    double work = (double)a.rows * (double)a.columns * (double)MAX(MIN(a.rows, a.columns), 32);
-    double allowed = (double)tuned(ctx, QR_GPU_TEAM_MAX_WORK, a.type) * (double)MIN(a.batch, MEMBERS_AT_ONCE);
-    return suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns), a.batch) ||
-           (ctx->device != PUMICE_CPU && work <= allowed && a.rows * (a.columns + 1) <= INT_MAX);
+// cuSOLVER takes one member after another, so against it a batch stays with the teams for longer.
+static qr_solver *choose_solver(const pumice_context *ctx, pumice_matrix a) {
+    if (suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns), a.batch))
+        return run_small_job;
+#ifdef HAS_GPU
+    if (ctx->device != PUMICE_CPU && ctx->gpu) {
+        double work = (double)a.rows * (double)a.columns * (double)MAX(MIN(a.rows, a.columns), 32);
+        double allowed = (double)tuned(ctx, QR_GPU_TEAM_MAX_WORK, a.type);
+        if (work > allowed && suits_panels(ctx, a))
+            return qr_by_panels;
+        if (work <= allowed * (double)MIN(a.batch, MEMBERS_AT_ONCE) && a.rows * (a.columns + 1) <= INT_MAX)
+            return run_small_job;
+    }
+#endif
+    return factor_by_library;
 }
 
 pumice_status pumice_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix q, pumice_matrix r, int32_t *info) {
@@ -64,12 +84,14 @@ pumice_status pumice_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix q, p
     TRY(check_order(ctx, "a", MAX(a.rows, a.columns)));
     TRY(check_shape(ctx, "q", q, a.type, a.rows, rank, a.batch));
     TRY(check_shape(ctx, "r", r, a.type, rank, a.columns, a.batch));
-    bool uses_teams = is_for_teams(ctx, a);
+    qr_solver *solver = choose_solver(ctx, a);
+    size_t bytes = solver == factor_by_library
+                       ? 2 * member_bytes(a)
+                       : member_bytes(a) / MAX(a.columns, 1) * (3 * a.columns + PANEL_EXTRA_COLUMNS);
     batch_call call = {.operands = {{"a", a, INPUT}, {"q", q, OUTPUT}, {"r", r, OUTPUT}},
-                       .bytes_per_member = suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns), a.batch)
-                                               ? 0
-                                               : 2 * member_bytes(a),
-                       .plan = &uses_teams,
+                       .bytes_per_member =
+                           suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns), a.batch) ? 0 : bytes,
+                       .plan = &solver,
                        .run = qr_chunk};
     return run_factor_call(ctx, &call, q, info);
 }

@@ -19,7 +19,9 @@ static pumice_status factor_unpivoted(pumice_context *ctx, const update_plan *pl
 // The leading columns of what remains of the matrix.
 static pumice_status factor_definite_columns(pumice_context *ctx, const update_plan *plan, pumice_matrix a) {
     int64_t m = a.rows, n = a.columns;
-    if (n <= plan->base)
+    // With nothing under it and multiprocessors to spare, a block may be larger than a substitution takes.
+    bool is_last = m == n && a.batch <= ctx->gpu->processors;
+    if (n <= plan->base || (is_last && n <= MIN(tuned(ctx, FACTOR_BASE, a.type), DIAGONAL_ORDER)))
         return factor_unpivoted(ctx, plan, a, true);
     int64_t split = split_point(plan, n, plan->base);
     pumice_matrix rest = block_of(a, split, split, m - split, n - split);

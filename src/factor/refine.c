@@ -122,7 +122,7 @@ typedef struct {
 static progress take_progress(arena *memory, pumice_matrix x) {
     progress p = {arena_take(memory, x.batch * x.columns, sizeof *p.errors, 0),
                   arena_take(memory, x.batch, sizeof *p.worst, 0), arena_take(memory, x.batch, sizeof(bool), 0)};
-    p.epsilon = pumice_complex_type(x.type) == PUMICE_COMPLEX64 ? FLT_EPSILON : DBL_EPSILON;
+    p.epsilon = epsilon_of(x.type);
     p.target = p.epsilon * fmax(1, sqrt((double)x.rows) / TARGET_DIVISOR);
     p.acceptable = p.epsilon * fmax(4, sqrt((double)x.rows) / 4); // where rounding in the residual stops progress
     return p;

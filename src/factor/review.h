@@ -16,9 +16,10 @@ typedef enum {
     FIND_ZERO_PIVOT,    // on the diagonal of `a`, after growth in the `sizes` of U; NaN there has the status `variant`
     DETERMINANT,        // of the factors `a`, after `counts` and `variant` exchanges: sign `b` and logarithm `x`
     ESTIMATE_CONDITION, // step `variant` on the vector `a`, into `x`, from the `sizes` of the columns
-    MEASURE_RESIDUAL,   // `a` of the system with `b` and `x`, into `errors`: normwise, or with a `variant` row by row
-    WRITE_REPORT,       // `x`, from the `errors` of the columns of `a`, and the `history`
-    PUBLISH             // fill `a` and `b` of a failed member with NaN; with a `variant`, only bad input then fails
+    MULTIPLY_NORMS,   // or after its first step, from those and the `sizes` of the inverse's, which follow the batch's
+    MEASURE_RESIDUAL, // `a` of the system with `b` and `x`, into `errors`: normwise, or with a `variant` row by row
+    WRITE_REPORT,     // `x`, from the `errors` of the columns of `a`, and the `history`
+    PUBLISH           // fill `a` and `b` of a failed member with NaN; with a `variant`, only bad input then fails
 } review_step;
 
 // Whether in every row one entry outweighs the rest, and where.

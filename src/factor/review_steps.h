@@ -7,10 +7,6 @@
 #include "factor/review.h"
 #include "factor/small_job.h"
 
-TEAM_INLINE double epsilon_of(pumice_type type) {
-    return type == PUMICE_FLOAT32 || type == PUMICE_COMPLEX64 ? FLT_EPSILON : DBL_EPSILON;
-}
-
 TEAM_INLINE int exponent_at(const pumice_matrix *exponents, int64_t member, int i) {
     return exponents->data ? *index_at(exponents, member, i) : 0;
 }
@@ -177,6 +173,19 @@ TEAM_INLINE double share_of(double part, double whole) {
 }
 TEAM_INLINE double scaled_size(double size, int exponent) { return times_power(complex_constant(size), exponent).re; }
 
+TEAM_FUNCTION void multiply_norms(team t, const review_job *job, int64_t member) {
+    int n = (int)job->a.rows, exponent;
+    const row_size *of_inverse = job->sizes + (job->a.batch + member) * n;
+    double norm = largest_sum(t, job->sizes + member * n, n, &exponent);
+    norm *= largest_sum(t, of_inverse, n, &exponent);
+    bool overflows = false;
+    for (int j = t.rank; j < n; j += t.size)
+        overflows |= !is_finite(of_inverse[j].largest);
+    norm = team_any(t, overflows) ? INFINITY : scaled_size(norm, -exponent);
+    if (t.rank == 0)
+        set_wide_entry(&job->x, member, 0, 0, complex_constant(real_max(norm, wide_entry(&job->x, member, 0, 0).re)));
+}
+
 // The backward error of one column in the infinity norm, ‖r‖ / (‖A‖ ‖x‖ + ‖b‖), for the system as it is scaled. Row by
 // row, each entry of r is held against its own row of A and b, which is stricter. The `sizes` are of the scaled rows.
 TEAM_FUNCTION void measure_residual(team t, const review_job *job, int64_t system) {
@@ -260,6 +269,9 @@ TEAM_FUNCTION void review_member(team t, const review_job *job, int64_t member) 
         break;
     case ESTIMATE_CONDITION:
         estimate_condition(t, job, member);
+        break;
+    case MULTIPLY_NORMS:
+        multiply_norms(t, job, member);
         break;
     case MEASURE_RESIDUAL:
         measure_residual(t, job, member);

@@ -3,6 +3,7 @@
 
 #include "core/arena.h"
 #include "factor/eliminate.h"
+#include "factor/factors.h"
 #include "factor/small_job.h"
 #if ON_GPU
 #include "factor/in_registers.h"
@@ -13,7 +14,7 @@
 
 typedef struct {
     augmented w;
-    integer *exponents; // by which each row was scaled; in QR each column, and in a definite matrix both
+    integer *exponents; // by which each row was scaled; in QR each column, in a definite matrix both, in LU in turn
     real *values;       // the scaled diagonal of a definite matrix, or the reflectors' tau
 } small_work;
 
@@ -26,11 +27,14 @@ INLINE bool has_right_sides(const small_job *job) { return job->operation <= SMA
 // An odd pitch keeps the rows of a team on different banks.
 INLINE small_work take_small_work(arena *memory, team t, const small_job *job) {
     int rows = (int)job->a.rows, order = (int)job->a.columns;
-    int columns = order + (has_right_sides(job) ? (int)job->x.columns : 0), pitch = columns | 1;
+    int sides = job->operation == SMALL_CONDITION ? order : has_right_sides(job) ? (int)job->x.columns : 0;
+    bool keeps_lower = job->operation == SMALL_LU;
+    int columns = order + sides, pitch = (columns + keeps_lower) | 1;
     scalar *entries = (scalar *)arena_take(memory, (size_t)rows * pitch * t.seats, sizeof(scalar), t.seat);
-    small_work work = {{{entries, (offset)pitch * t.seats, t.seats}, rows, order, columns},
-                       (integer *)arena_take(memory, (size_t)order * t.seats, sizeof(integer), t.seat),
-                       (real *)arena_take(memory, (size_t)order * t.seats, sizeof(real), t.seat)};
+    small_work work = {
+        {{entries, (offset)pitch * t.seats, t.seats}, rows, order, columns, false, keeps_lower},
+        (integer *)arena_take(memory, (size_t)(1 + keeps_lower) * order * t.seats, sizeof(integer), t.seat),
+        (real *)arena_take(memory, (size_t)order * t.seats, sizeof(real), t.seat)};
     return work;
 }
 
@@ -95,6 +99,8 @@ TEAM_FUNCTION flag load_system(team t, const small_job *job, members m, augmente
     for (int i = t.rank; !job->b.data && i < w.rows; i += t.size)
         for (int j = 0; j < w.columns - w.order; j++)
             *at(right, i, j) = constant(i == j);
+    for (int i = t.rank; w.keeps_lower && i < w.rows; i += t.size)
+        *at(right, i, 0) = constant((word)i);
     team_sync(t);
     return unless(team_any(t, unless(finite)));
 }
@@ -131,6 +137,36 @@ TEAM_FUNCTION void scale_symmetrically(team t, small_work work) {
         work.values[slot(t, i)] = real_part(*at(w.a, i, i));
     }
     team_sync(t);
+}
+
+// The 1-norm of the square that starts in column `first`; infinite unless its entries are finite.
+TEAM_FUNCTION real norm_of_square(team t, augmented w, int first) {
+    real norm = real_of(0);
+    for (int j = first + t.rank; j < first + w.order; j += t.size) {
+        real sum = real_of(0);
+        for (int i = 0; i < w.order; i++) {
+            scalar x = *at(w.a, i, j);
+            real power = balancing_power(largest_part(x));
+            sum += IS_COMPLEX ? real_sqrt(abs_squared(scale(x, power))) / power : abs1(x);
+        }
+        norm = real_max(choose(is_finite(sum), sum, real_of(INFINITY)), norm);
+    }
+    return team_max(t, norm);
+}
+
+// Brings A near 1 as a whole, so that only a large condition number makes the inverse large. Returns its 1-norm.
+TEAM_FUNCTION real normalise(team t, augmented w) {
+    real largest = real_of(0);
+    for (int j = t.rank; j < w.order; j += t.size)
+        for (int i = 0; i < w.order; i++)
+            largest = real_max(largest_part(*at(w.a, i, j)), largest);
+    real power = balancing_power(team_max(t, largest));
+    for (int j = t.rank; j < w.order; j += t.size)
+        for (int i = 0; i < w.order; i++)
+            *at(w.a, i, j) = scale(*at(w.a, i, j), power);
+    real norm = norm_of_square(t, w, 0);
+    team_sync(t);
+    return norm;
 }
 
 // ---- Judging ----
@@ -195,6 +231,34 @@ TEAM_FUNCTION void store_cholesky(team t, const small_job *job, members m, small
             store_entry(&job->x, m, flag_of(true), k, j, scale(x, power_of_two(-work.exponents[slot(t, j)])));
         }
     }
+}
+
+// Elimination has left each column of L times its pivot.
+TEAM_FUNCTION flag store_lu(team t, const small_job *job, members m, small_work work) {
+    augmented w = work.w;
+    flag finite = flag_of(true);
+    for (int j = t.rank; j < w.order; j += t.size) {
+        divisor d = divisor_of(*at(w.a, j, j));
+        for (int i = 0; i < w.order; i++) {
+            scalar x = i > j ? divide(*at(w.a, i, j), d) : *at(w.a, i, j);
+            finite &= is_finite_scalar(x);
+            store_entry(&job->x, m, flag_of(true), i, j, x);
+        }
+        real origin = real_part(*at(w.a, j, w.order));
+        for (int lane = 0; lane < LANES && lane < m.count; lane++) {
+            int32_t *pivots = (int32_t *)job->y.data + entry_index(&job->y, m.first + lane, j, 0);
+            pivots[ROW_ORDER * job->y.column_stride] = (int32_t)LANE(origin, lane);
+            pivots[ROW_EXPONENTS * job->y.column_stride] = (int32_t)LANE(work.exponents[slot(t, j)], lane);
+            pivots[COLUMN_EXPONENTS * job->y.column_stride] = (int32_t)LANE(work.exponents[slot(t, w.order + j)], lane);
+        }
+    }
+    return team_any(t, unless(finite));
+}
+
+TEAM_FUNCTION void store_condition(team t, const small_job *job, members m, augmented w, real norm, flag is_singular,
+                                   flag wanted) {
+    real condition = choose(is_singular, real_of(INFINITY), real_max(norm * norm_of_square(t, w, w.order), real_of(1)));
+    store_parts(&job->x, m, wanted & flag_of(t.rank == 0), 0, integer_of(0), complex_of(condition, real_of(0)), false);
 }
 
 // The product is kept near 1, with its exponent apart.
@@ -263,7 +327,7 @@ TEAM_FUNCTION void conclude_small(team t, const small_job *job, members m, flag 
     if (cohort_any(has_failed)) {
         team_sync(t);
         store_nan(t, &job->x, m, has_failed);
-        if (!reports_minor)
+        if (!reports_minor && job->operation != SMALL_LU)
             store_nan(t, &job->y, m, has_failed);
     }
     for (int lane = 0; t.rank == 0 && lane < LANES && lane < m.count; lane++) {
@@ -280,12 +344,16 @@ TEAM_FUNCTION void conclude_small(team t, const small_job *job, members m, flag 
 TEAM_FUNCTION flag attempt(team t, const small_job *job, members m, small_work work, flag wanted, bool by_reflections) {
     augmented w = work.w;
     small_operation operation = job->operation;
-    bool is_general = operation == SMALL_SOLVE || operation == SMALL_DETERMINANT, is_qr = operation == SMALL_QR;
+    bool is_general = operation == SMALL_SOLVE || operation == SMALL_DETERMINANT || operation == SMALL_CONDITION;
+    bool is_qr = operation == SMALL_QR;
     flag finite = load_system(t, job, m, w), has_grown = flag_of(false), overflows = flag_of(false);
+    real norm = operation == SMALL_CONDITION ? normalise(t, w) : real_of(0);
     if (is_definite(job))
         scale_symmetrically(t, work);
-    else if (is_general || is_qr)
+    else if (operation != SMALL_TRIANGULAR_INVERSE)
         scale_rows(t, is_qr ? transposed(w.a) : w.a, w.order, w.rows, is_qr ? w.rows : w.columns, work.exponents);
+    if (operation == SMALL_LU)
+        scale_rows(t, transposed(w.a), w.order, w.rows, w.rows, work.exponents + slot(t, w.order));
 
     real sign = real_of(1);
     if (by_reflections)
@@ -301,11 +369,17 @@ TEAM_FUNCTION flag attempt(team t, const small_job *job, members m, small_work w
     wanted &= unless(has_grown);
 
     integer minor = is_qr || operation == SMALL_DETERMINANT ? integer_of(0) : failing_minor(t, work, is_definite(job));
-    if (has_right_sides(job)) {
+    if (has_right_sides(job))
         substitute_back(t, w);
+    if (operation == SMALL_CONDITION) {
+        store_condition(t, job, m, w, norm, minor > 0, wanted);
+        minor = integer_of(0);
+    } else if (has_right_sides(job)) {
         overflows = store_solution(t, job, m, work, wanted);
     } else if (operation == SMALL_CHOLESKY) {
         store_cholesky(t, job, m, work);
+    } else if (operation == SMALL_LU) {
+        overflows = store_lu(t, job, m, work);
     } else if (is_qr) {
         overflows = store_qr(t, job, m, work);
     } else {

@@ -12,13 +12,13 @@ __attribute__((flatten)) static void solve_full_cohort(const small_job *given, i
     run_small(team_of_one(), &job, (members){first, LANES}, memory, false);
 }
 
-static void run_cohort(int64_t cohort, void *scratch, const void *argument) {
+static void run_cohort(int64_t cohort, void *memory, const void *argument) {
     const small_job *job = argument;
     members m = members_of(team_of_one(), cohort, job->a.batch);
     if (LANES > 1 && m.count == LANES && is_plain_solve(job))
-        solve_full_cohort(job, m.first, (arena){scratch, 0});
+        solve_full_cohort(job, m.first, (arena){memory, 0});
     else
-        run_small(team_of_one(), job, m, (arena){scratch, 0}, false);
+        run_small(team_of_one(), job, m, (arena){memory, 0}, false);
 }
 
 pumice_status TYPED(PASTE(small_in_, VARIANT))(pumice_context *ctx, const small_job *job) {

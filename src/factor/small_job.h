@@ -12,9 +12,11 @@ BEGIN_C
 typedef enum {
     SMALL_SOLVE,              // x = a⁻¹ b, or a⁻¹ without b
     SMALL_DEFINITE_SOLVE,     // likewise, from the upper half
+    SMALL_CONDITION,          // x = ‖a‖₁ ‖a⁻¹‖₁
     SMALL_TRIANGULAR_INVERSE, // of the upper half
     SMALL_CHOLESKY,           // x^H x = a, from the upper half; y gets the failing minor
     SMALL_DETERMINANT,        // x gets the sign, y the logarithm
+    SMALL_LU,                 // x gets the triangles, and y the pivots
     SMALL_QR                  // x y = a
 } small_operation;
 

@@ -5,5 +5,5 @@ target_sources(pumice PRIVATE
 add_typed_sources(factor SOURCES src/factor/small_cpu.c DEFINITIONS VARIANT=one_lane)
 add_lane_sources(factor src/factor/lu_cpu.c src/factor/small_cpu.c)
 add_gpu_sources(factor
-  ONCE src/factor/pack.cu src/factor/recursion.c src/factor/review_gpu.cu
+  ONCE src/factor/pack.cu src/factor/qr_panels.cu src/factor/recursion.c src/factor/review_gpu.cu
   TYPED src/factor/diagonal.cu src/factor/lu.cu src/factor/small_gpu.cu src/factor/substitute.cu)

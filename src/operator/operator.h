@@ -58,8 +58,6 @@ pumice_status move_rows(pumice_context *ctx, pumice_type type, sparse_rows from,
 // The adjoint, sorted and with duplicates added up, from rows that need be neither. It is made on the host.
 pumice_status adjoint_rows(pumice_context *ctx, pumice_type type, sparse_rows a, sparse_rows *adjoint);
 
-INLINE bool is_single(pumice_type type) { return type == PUMICE_FLOAT32 || type == PUMICE_COMPLEX64; }
-INLINE double epsilon_of(pumice_type type) { return is_single(type) ? FLT_EPSILON : DBL_EPSILON; }
 INLINE double default_tolerance(pumice_type type) { return is_single(type) ? 1e-5 : 1e-8; }
 INLINE size_t value_bytes(pumice_type type, pumice_type format) {
     return pumice_type_size(format) * (is_complex_type(type) ? 2 : 1);

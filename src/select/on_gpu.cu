@@ -1,5 +1,5 @@
-// Selection on the GPU. A block takes a short row, or a splitter of a long one. The pass over a long row is bound by
-// memory; what follows it is queued for the worst case, and returns at once when the key is known.
+// Selection on the GPU. A block takes some tiny rows, a short one, or a splitter of a long one. The pass over a long
+// row is bound by memory; what follows it is queued for the worst case, and returns at once when the key is known.
 #include "backend/cuda/launch.h"
 #include "core/team.h"
 #include "select/keys.h"
@@ -9,6 +9,8 @@
 #define KEYS_IN_FLIGHT (sizeof(scalar) == 4 ? 16 : 8)
 #define KEPT_KEYS 1024 // by a block, before it reserves their place
 #define COUNTED_KEYS_PER_THREAD 16
+// Up to this length, comparing all pairs is less work than the histograms.
+#define TINY_ROW 64
 #define MOST_GRID_ROWS 65535
 
 typedef struct {
@@ -71,13 +73,43 @@ template <typename Count> TEAM_INLINE key_range choose_bin(key_range r, int digi
     return chosen;
 }
 
+TEAM_INLINE key only_key_in(key_source s, key_range r) {
+    __shared__ key found;
+    for (int64_t i = threadIdx.x; i < s.count; i += blockDim.x)
+        if (key k = key_at(s, i); k - r.low <= r.high - r.low)
+            found = k;
+    __syncthreads();
+    return found;
+}
+
 TEAM_INLINE key find_key(key_source s, int64_t rank, int digit_bits) {
+    unsigned *counts = (unsigned *)dynamic_shared_memory();
     key_range r = {0, LAST_KEY, rank};
     while (r.low < r.high) {
-        count_keys(s, r, digit_bits, threadIdx.x, blockDim.x, (unsigned *)dynamic_shared_memory());
-        r = choose_bin(r, digit_bits, (unsigned *)dynamic_shared_memory());
+        count_keys(s, r, digit_bits, threadIdx.x, blockDim.x, counts);
+        key_range next = choose_bin(r, digit_bits, counts);
+        if (counts[(next.low - r.low) >> shift_for(r, digit_bits)] == 1)
+            return only_key_in(s, next);
+        __syncthreads();
+        r = next;
     }
     return r.low;
+}
+
+// A thread finds the rank of one key.
+static __global__ void select_tiny_rows(const __grid_constant__ selection_run p) {
+    int length = (int)p.job.x.rows, seats = PASS_THREADS / length, seat = threadIdx.x / length,
+        i = threadIdx.x % length;
+    int64_t row = (int64_t)blockIdx.x * seats + seat;
+    key *keys = (key *)dynamic_shared_memory() + seat * length;
+    bool has_key = seat < seats && row < p.job.x.batch;
+    key own = keys[i] = has_key ? key_at(row_source(&p.job, row), i) : 0;
+    __syncthreads();
+    int rank = 0;
+    for (int j = 0; has_key && j < length; j++)
+        rank += keys[j] < own || (keys[j] == own && j < i);
+    if (has_key && rank == p.job.rank)
+        store_result(&p.job, row, own);
 }
 
 static __global__ __launch_bounds__(MOST_THREADS) void select_short_rows(const __grid_constant__ selection_run p) {
@@ -246,16 +278,25 @@ static pumice_status select_long_rows(pumice_context *ctx, const select_job &job
     return PUMICE_OK;
 }
 
+static pumice_status select_rows(pumice_context *ctx, const select_job &job) {
+    int64_t length = job.x.rows;
+    selection_run p = {job};
+    p.digit_bits = length < BINS ? 8 : DIGIT_BITS;
+    if (job.samples)
+        return select_long_rows(ctx, job);
+    if (length <= TINY_ROW)
+        return launch(ctx, select_tiny_rows, divide_up(job.x.batch, PASS_THREADS / length), PASS_THREADS,
+                      PASS_THREADS * sizeof(key), p);
+    return launch(ctx, select_short_rows, job.x.batch, threads_for_keys(length), sizeof(unsigned) << p.digit_bits, p);
+}
+
 pumice_status TYPED(select_on_gpu)(pumice_context *ctx, const select_job *job) {
     int64_t most = job->samples ? MOST_GRID_ROWS : INT32_MAX;
     for (int64_t first = 0; first < job->x.batch; first += most) {
-        selection_run p = {*job};
-        p.job.x = pumice_members(job->x, first, MIN(most, job->x.batch - first));
-        p.job.result = pumice_members(job->result, first, p.job.x.batch);
-        p.digit_bits = job->x.rows < BINS ? 8 : DIGIT_BITS;
-        TRY(job->samples ? select_long_rows(ctx, p.job)
-                         : launch(ctx, select_short_rows, p.job.x.batch, threads_for_keys(job->x.rows),
-                                  sizeof(unsigned) << p.digit_bits, p));
+        select_job some = *job;
+        some.x = pumice_members(job->x, first, MIN(most, job->x.batch - first));
+        some.result = pumice_members(job->result, first, some.x.batch);
+        TRY(select_rows(ctx, some));
     }
     return PUMICE_OK;
 }

@@ -1,6 +1,6 @@
 // The GPU's solver for small matrices: one-sided Jacobi rotations make the columns of A V orthogonal, and the QR
 // factorisation of those, longest first, gives a U that is orthonormal whatever the rank. A thread takes a pair of
-// columns at a time.
+// columns at a time, or where matrices are few, some threads of a warp share its rows.
 #pragma once
 
 #include "eigh/jacobi.h"
@@ -48,46 +48,52 @@ TEAM_INLINE outcome load_columns(team t, const svd_job *job, members m, jacobi_w
 }
 
 // Rotates the first `height` entries of columns p and q, unless they are orthogonal or one is negligible.
-TEAM_INLINE flag orthogonalise_pair(jacobi_work w, int p, int q, int height, word tolerance) {
+TEAM_INLINE flag orthogonalise_pair(team sharers, jacobi_work w, int p, int q, int rows, int height, word tolerance) {
     scalar *x = at(w.a, 0, p), *y = at(w.a, 0, q), product = constant(0);
-    offset step = w.a.row_stride;
+    offset step = w.a.row_stride, next = sharers.size * step;
     real of_x = real_of(0), of_y = real_of(0);
     UNROLLED_BY_4
-    for (int i = 0; i < w.m; i++) {
+    for (int i = sharers.rank; i < rows; i += sharers.size) {
         of_x += abs_squared(x[i * step]);
         of_y += abs_squared(y[i * step]);
         product = add_product(product, conjugate(x[i * step]), y[i * step]);
     }
+    of_x = team_sum(sharers, of_x), of_y = team_sum(sharers, of_y), product = team_sum_scalar(sharers, product);
     real floor = power_of_two(integer_of(2 * JACOBI_EXPONENT - 4 * FRACTION_BITS)), size = abs_squared(product);
     flag rotates = (size > tolerance * tolerance * of_x * of_y + NEGLIGIBLE_SQUARED) & (of_x > floor) & (of_y > floor);
     if (!any_lane(rotates))
         return rotates;
     jacobi_rotation g = jacobi_rotation_of(of_x, product, of_y, rotates);
-    int i = 0;
-    for (; i + 1 < height; i += 2) { // two rows' loads are in flight together
-        scalar entries[4] = {x[i * step], y[i * step], x[(i + 1) * step], y[(i + 1) * step]};
+    int i = sharers.rank;
+    for (; i + sharers.size < height; i += 2 * sharers.size) { // two rows' loads are in flight together
+        scalar entries[4] = {x[i * step], y[i * step], x[i * step + next], y[i * step + next]};
         rotate_pair(&entries[0], &entries[1], g);
         rotate_pair(&entries[2], &entries[3], g);
-        x[i * step] = entries[0], y[i * step] = entries[1], x[(i + 1) * step] = entries[2],
-              y[(i + 1) * step] = entries[3];
+        x[i * step] = entries[0], y[i * step] = entries[1];
+        x[i * step + next] = entries[2], y[i * step + next] = entries[3];
     }
     if (i < height)
         rotate_pair(&x[i * step], &y[i * step], g);
     return rotates;
 }
 
-// A sweep is a round-robin tournament of the columns. Tells whether the last one rotated nothing.
-TEAM_INLINE flag orthogonalise_columns(team t, jacobi_work w, int height, int max_sweeps) {
+// A sweep is a round-robin tournament of the columns. Tells whether the last one rotated nothing. Threads that share
+// their pairs must be enough for a whole round; any left over take no rows, but join in the sums.
+TEAM_INLINE flag orthogonalise_columns(team t, team sharers, jacobi_work w, int height, int max_sweeps) {
     int circle = (w.n - 1) | 1; // the columns that move round; with an even number, the last stays
+    bool is_shared = sharers.size > 1;
+    int first = w.n % 2 + (is_shared ? t.rank / WARP_WIDTH * sharers.seats + sharers.seat : t.rank);
     word tolerance = EPSILON * (1 + MATH(sqrt)((word)w.m) / 2);
     flag has_rotated = flag_of(true);
     NOT_UNROLLED
-    for (int sweeps = 0; sweeps <= max_sweeps && cohort_any(has_rotated); sweeps++) {
+    for (int sweeps = 0; sweeps <= max_sweeps && (is_shared ? team_any(t, has_rotated) : cohort_any(has_rotated));
+         sweeps++) {
         has_rotated = flag_of(false);
         for (int round = 0; round < circle; round++) {
-            for (int k = w.n % 2 + t.rank; 2 * k <= circle; k += t.size) {
+            for (int k = first; is_shared ? k == first : 2 * k <= circle; k += t.size) {
                 int p = round + k - (round + k >= circle ? circle : 0), q = round - k + (round < k ? circle : 0);
-                has_rotated |= orthogonalise_pair(w, p, k > 0 ? q : circle, height, tolerance);
+                has_rotated |=
+                    orthogonalise_pair(sharers, w, p, k > 0 ? q : circle, 2 * k <= circle ? w.m : 0, height, tolerance);
             }
             team_sync(t);
         }
@@ -176,9 +182,9 @@ TEAM_INLINE void form_left_vectors(team t, jacobi_work w) {
     }
 }
 
-TEAM_INLINE void solve_by_jacobi(team t, const svd_job *job, members m, jacobi_work w) {
+TEAM_INLINE void solve_by_jacobi(team t, team sharers, const svd_job *job, members m, jacobi_work w) {
     outcome o = load_columns(t, job, m, w);
-    flag converged = orthogonalise_columns(t, w, w.m + (needs_right_vectors(job) ? w.n : 0), job->max_sweeps);
+    flag converged = orthogonalise_columns(t, sharers, w, w.m + (needs_right_vectors(job) ? w.n : 0), job->max_sweeps);
     real factor = store_values_and_v(t, job, m, w, o, converged);
     if (!job->u.data)
         return;

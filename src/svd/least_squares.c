@@ -1,6 +1,4 @@
 // pinv and lstsq: x = V S⁺ U^H b from the thin decomposition, where b is the identity for pinv.
-#include <float.h>
-
 #include "backend/gemm.h"
 #include "backend/scratch.h"
 #include "factor/call.h"
@@ -98,7 +96,7 @@ static pumice_status solve(pumice_context *ctx, pumice_matrix a, const pumice_ma
     if (o.has_cutoff && !(o.cutoff >= 0))
         return fail(ctx, PUMICE_BAD_ARGUMENT, "the cutoff must be 0 or more, not %g", o.cutoff);
 
-    double usual = (double)MAX(a.rows, a.columns) * (real_type == PUMICE_FLOAT32 ? FLT_EPSILON : DBL_EPSILON);
+    double usual = (double)MAX(a.rows, a.columns) * epsilon_of(a.type);
     arena one = {NULL, 0};
     least_squares_work w = take_least_squares_work(&one, pumice_members(a, 0, 1), sides, b);
     batch_call call = {.operands = {[A] = {"a", a, INPUT},

@@ -27,6 +27,8 @@ pumice_status solve_scaled(pumice_context *ctx, const scaled_svd *p);
 
 // Columns that a matrix of reflectors needs room for.
 int64_t padded_columns(const pumice_context *ctx, pumice_type type, int64_t columns);
+// All the room of the members.
+pumice_status clear_with_gaps(pumice_context *ctx, pumice_matrix a);
 // A half is the upper one.
 pumice_status copy_part(pumice_context *ctx, pumice_matrix from, matrix_part part, pumice_matrix to);
 // Completes the first n rows and columns of x by the identity.

@@ -1,8 +1,12 @@
-// The steps of steps.h, for a team that has one member.
+// The steps of steps.h, for a team that has one member. Steps on columns are shared among several teams.
 #pragma once
 
 #include "backend/wide.h"
 #include "svd/steps.h"
+
+typedef struct {
+    int64_t first, step;
+} column_share;
 
 TEAM_FUNCTION void choose_scale(team t, const step_job *job, int64_t member) {
     double largest = 0;
@@ -23,19 +27,19 @@ TEAM_FUNCTION int rank_by_cutoff(const step_job *job, int64_t member) {
     return rank;
 }
 
-TEAM_FUNCTION void truncate_rows(team t, const step_job *job, int64_t member) {
+TEAM_FUNCTION void truncate_rows(team t, const step_job *job, int64_t member, column_share share) {
     int rank = rank_by_cutoff(job, member);
-    for (int i = t.rank; i < job->x.rows; i += t.size) {
-        double divisor = job->step == DIVIDE_ROWS ? wide_entry(&job->a, member, i, 0).re : 1;
-        for (int64_t j = 0; j < job->x.columns; j++) {
+    for (int64_t j = share.first; j < job->x.columns; j += share.step) {
+        for (int i = t.rank; i < job->x.rows; i += t.size) {
+            double divisor = job->step == DIVIDE_ROWS ? wide_entry(&job->a, member, i, 0).re : 1;
             cplx x = wide_entry(&job->x, member, i, j);
             set_wide_entry(&job->x, member, i, j, i < rank ? complex_of(x.re / divisor, x.im / divisor) : constant(0));
         }
     }
 }
 
-TEAM_FUNCTION void sum_squares(team t, const step_job *job, int64_t member) {
-    for (int64_t j = 0; j < job->a.columns; j++) {
+TEAM_FUNCTION void sum_squares(team t, const step_job *job, int64_t member, column_share share) {
+    for (int64_t j = share.first; j < job->a.columns; j += share.step) {
         double sum = 0;
         for (int64_t i = t.rank; i < job->a.rows; i += t.size)
             sum += abs_squared(wide_entry(&job->a, member, i, j));
@@ -45,7 +49,7 @@ TEAM_FUNCTION void sum_squares(team t, const step_job *job, int64_t member) {
     }
 }
 
-TEAM_FUNCTION void step_member(team t, const step_job *job, int64_t member) {
+TEAM_FUNCTION void step_member(team t, const step_job *job, int64_t member, column_share share) {
     switch (job->step) {
     case CHOOSE_SCALE:
         choose_scale(t, job, member);
@@ -56,10 +60,10 @@ TEAM_FUNCTION void step_member(team t, const step_job *job, int64_t member) {
         break;
     case KEEP_RANGE:
     case DIVIDE_ROWS:
-        truncate_rows(t, job, member);
+        truncate_rows(t, job, member, share);
         break;
     case SUM_SQUARES:
-        sum_squares(t, job, member);
+        sum_squares(t, job, member, share);
         break;
     }
 }

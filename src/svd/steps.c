@@ -6,6 +6,6 @@ pumice_status take_step(pumice_context *ctx, const step_job *job) {
         return take_step_on_gpu(ctx, job);
 #endif
     for (int64_t member = 0; member < job->a.batch; member++)
-        step_member(team_of_one(), job, member);
+        step_member(team_of_one(), job, member, (column_share){0, 1});
     return (void)ctx, PUMICE_OK;
 }

@@ -34,8 +34,7 @@ void take_problem(const pumice_context *ctx, arena *memory, scaled_svd *p, int64
     p->x = block_of(room, 0, 0, vectors, p->wants_u ? rows : n);
 }
 
-// With the gaps between the members.
-static pumice_status clear_all(pumice_context *ctx, pumice_matrix a) {
+pumice_status clear_with_gaps(pumice_context *ctx, pumice_matrix a) {
     return cuda_backend.clear(ctx, a.data, a.batch * a.batch_stride * pumice_type_size(a.type));
 }
 
@@ -49,8 +48,8 @@ static bool is_very_tall(const pumice_context *ctx, const scaled_svd *p) {
 
 pumice_status clear_problem(pumice_context *ctx, const scaled_svd *p) {
     if (p->a.batch_stride > p->a.rows * p->a.columns)
-        TRY(clear_all(ctx, p->a));
-    return p->wants_u && p->a.rows > p->a.columns && !is_very_tall(ctx, p) ? clear_all(ctx, p->x) : PUMICE_OK;
+        TRY(clear_with_gaps(ctx, p->a));
+    return p->wants_u && p->a.rows > p->a.columns && !is_very_tall(ctx, p) ? clear_with_gaps(ctx, p->x) : PUMICE_OK;
 }
 
 pumice_status copy_part(pumice_context *ctx, pumice_matrix from, matrix_part part, pumice_matrix to) {

@@ -175,12 +175,6 @@ static int trsm(pumice_type type, TRIANGLE_PARAMETERS) {
     return SUCCESS;
 }
 
-static int trmm(pumice_type type, TRIANGLE_PARAMETERS, void *c, int ldc) {
-    stored factors[2] = {{type, a, lda, form, TRIANGULAR + is_unit, half}, {type, b, ldb}};
-    return multiply(handle, m, n, side == LEFT ? m : n, load(type, alpha, 0), factors[side], factors[!side], 0,
-                    (stored){type, c, ldc}, false);
-}
-
 #define PAIR_PARAMETERS                                                                                                \
     pumice_context *handle, int first, int second, int m, int n, const void *alpha, void *a, int lda, void *b,         \
         int ldb, const void *beta, void *c, int ldc
@@ -191,16 +185,6 @@ static int hemm(pumice_type type, PAIR_PARAMETERS) {
     stored factors[2] = {{type, a, lda, PLAIN, HERMITIAN, second}, {type, b, ldb}};
     return multiply(handle, m, n, first == LEFT ? m : n, load(type, alpha, 0), factors[first], factors[!first],
                     load(type, beta, 0), (stored){type, c, ldc}, false);
-}
-
-// The options are the half and the form; c is m x m, and n is the rank.
-static int her2k(pumice_type type, PAIR_PARAMETERS) {
-    int other = second == PLAIN ? ADJOINT : PLAIN;
-    stored sum = {type, c, ldc, PLAIN, HERMITIAN, first};
-    return multiply(handle, m, m, n, load(type, alpha, 0), (stored){type, a, lda, second},
-                    (stored){type, b, ldb, other}, load(real_type(type), beta, 0), sum, false) |
-           multiply(handle, m, m, n, conj(load(type, alpha, 0)), (stored){type, b, ldb, second},
-                    (stored){type, a, lda, other}, 1, sum, false);
 }
 
 #define HERK_PARAMETERS                                                                                                \
@@ -262,9 +246,6 @@ static int orgqr(stored a, int m, int n, const void *taus) {
 // clang-format off
 #define EXPORT_FOR(type, letter, kind, form_q)                                                                           \
     PUMICE_API int cublas##letter##trsm_v2(TRIANGLE_PARAMETERS) { return trsm(type, TRIANGLE_ARGUMENTS); }             \
-    PUMICE_API int cublas##letter##trmm_v2(TRIANGLE_PARAMETERS, void *c, int ldc) {                                    \
-        return trmm(type, TRIANGLE_ARGUMENTS, c, ldc);                                                                 \
-    }                                                                                                                  \
     PUMICE_API int cublas##letter##trsv_v2(void *handle, int half, int form, int is_unit, int n, void *a, int lda,     \
                                            void *x) {                                                                  \
         return trsm(type, handle, LEFT, half, form, is_unit, n, 1, NULL, a, lda, x, n);                                \
@@ -287,8 +268,7 @@ static int orgqr(stored a, int m, int n, const void *taus) {
         return orgqr((stored){type, a, lda}, m, n, taus);                                                              \
     }                                                                                                                  \
     PUMICE_API int cublas##letter##kind##mm_v2(PAIR_PARAMETERS) { return hemm(type, PAIR_ARGUMENTS); }                 \
-    PUMICE_API int cublas##letter##kind##rk_v2(HERK_PARAMETERS) { return herk(type, HERK_ARGUMENTS); }                 \
-    PUMICE_API int cublas##letter##kind##r2k_v2(PAIR_PARAMETERS) { return her2k(type, PAIR_ARGUMENTS); }
+    PUMICE_API int cublas##letter##kind##rk_v2(HERK_PARAMETERS) { return herk(type, HERK_ARGUMENTS); }
 
 EXPORT_FOR(PUMICE_FLOAT32, S, sy, orgqr)
 EXPORT_FOR(PUMICE_FLOAT64, D, sy, orgqr)

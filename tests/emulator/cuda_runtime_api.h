@@ -32,6 +32,7 @@ enum {
     cudaEventDisableTiming,
     cudaStreamNonBlocking,
     cudaFuncAttributeNonPortableClusterSizeAllowed,
+    cudaHostAllocDefault,
     cudaHostAllocMapped,
     cudaMemcpyDefault,
     cudaMemAllocationTypePinned,

@@ -23,7 +23,6 @@ typedef int64_t quad_bits __attribute__((vector_size(sizeof(quad))));
 
 INLINE int parts_of(pumice_type type) { return is_complex_type(type) ? 2 : 1; }
 INLINE int entries_of(pumice_type type) { return WORDS / parts_of(type); }
-INLINE bool is_single(pumice_type type) { return type == PUMICE_FLOAT32 || type == PUMICE_COMPLEX64; }
 INLINE int64_t bytes_of(pumice_type type) { return parts_of(type) * (is_single(type) ? 4 : 8); }
 
 INLINE quad masked(quad x, quad_bits mask) { return (quad)((quad_bits)x & mask); }

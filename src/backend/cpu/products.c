@@ -63,7 +63,7 @@ static blas_routine routine_for(const blas_call *call) {
     case HERMITIAN_PRODUCT:
         return HEMM;
     default:
-        return call->operation == RANK_K_UPDATE ? HERK : HER2K;
+        return HERK;
     }
 }
 
@@ -100,9 +100,6 @@ static void run_member(int64_t member, int thread, void *argument) {
         break;
     case HERK:
         FORTRAN(run->library, HERK, type, half, form, n, k, p->alpha, a, lda, p->beta, c, ldc);
-        break;
-    case HER2K:
-        FORTRAN(run->library, HER2K, type, half, form, n, k, p->alpha, a, lda, b, ldb, p->beta, c, ldc);
         break;
     default:
         FORTRAN(run->library, run->routine, type, side, half, form, diagonal, m, n, p->alpha, a, lda, c, ldc);

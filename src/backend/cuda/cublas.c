@@ -19,16 +19,14 @@ static const int data_types[] = {[PUMICE_FLOAT32] = 0,    [PUMICE_FLOAT64] = 1, 
 // The routines of the general product serve every type. Each other operation has four, in the order of the types.
 enum { CREATE, DESTROY, SET_STREAM, SET_MATH, GET_VERSION, GEMM, STRIDED_GEMM, INDIRECT_GEMM, FIRST_TYPED };
 // With one column, the level-2 routines are several times faster.
-enum { FIRST_TRSV = FIRST_TYPED + RANK_2K_UPDATE * FLOATING_TYPES, FIRST_HEMV = FIRST_TRSV + FLOATING_TYPES };
+enum { FIRST_TRSV = FIRST_TYPED + RANK_K_UPDATE * FLOATING_TYPES, FIRST_HEMV = FIRST_TRSV + FLOATING_TYPES };
 // clang-format off
 static const char *const names[] = {
     "cublasCreate_v2", "cublasDestroy_v2", "cublasSetStream_v2", "cublasSetMathMode", "cublasGetVersion_v2",
     "cublasGemmEx", "cublasGemmStridedBatchedEx", "cublasGemmBatchedEx",
     "cublasStrsm_v2", "cublasDtrsm_v2", "cublasCtrsm_v2", "cublasZtrsm_v2",
-    "cublasStrmm_v2", "cublasDtrmm_v2", "cublasCtrmm_v2", "cublasZtrmm_v2",
     "cublasSsymm_v2", "cublasDsymm_v2", "cublasChemm_v2", "cublasZhemm_v2",
     "cublasSsyrk_v2", "cublasDsyrk_v2", "cublasCherk_v2", "cublasZherk_v2",
-    "cublasSsyr2k_v2", "cublasDsyr2k_v2", "cublasCher2k_v2", "cublasZher2k_v2",
     "cublasStrsv_v2", "cublasDtrsv_v2", "cublasCtrsv_v2", "cublasZtrsv_v2",
     "cublasSsymv_v2", "cublasDsymv_v2", "cublasChemv_v2", "cublasZhemv_v2"};
 // clang-format on
@@ -44,10 +42,9 @@ typedef int indirect_gemm_routine(void *, int, int, int, int, int, const void *,
 typedef int trsv_routine(void *, int, int, int, int, INPUT_MATRIX, void *, int);
 typedef int hemv_routine(void *, int, int, const void *, INPUT_MATRIX, INPUT_MATRIX, const void *, void *, int);
 typedef int trsm_routine(void *, int, int, int, int, int, int, const void *, INPUT_MATRIX, void *, int);
-typedef int trmm_routine(void *, int, int, int, int, int, int, const void *, INPUT_MATRIX, INPUT_MATRIX, void *, int);
 typedef int herk_routine(void *, int, int, int, int, const void *, INPUT_MATRIX, const void *, void *, int);
-typedef int her2k_or_hemm_routine(void *, int, int, int, int, const void *, INPUT_MATRIX, INPUT_MATRIX, const void *,
-                                  void *, int);
+typedef int hemm_routine(void *, int, int, int, int, const void *, INPUT_MATRIX, INPUT_MATRIX, const void *, void *,
+                         int);
 
 static pthread_once_t opened = PTHREAD_ONCE_INIT;
 static struct {
@@ -175,14 +172,10 @@ static int run_member(pumice_function routine, void *handle, const blas_call *p,
     switch (p->operation) {
     case TRIANGULAR_SOLVE:
         return ((trsm_routine *)routine)(handle, side, half, form, p->is_unit, m, n, p->alpha, a, lda, c, ldc);
-    case TRIANGULAR_PRODUCT:
-        return ((trmm_routine *)routine)(handle, side, half, form, p->is_unit, m, n, p->alpha, a, lda, c, ldc, c, ldc);
     case HERMITIAN_PRODUCT:
-        return ((her2k_or_hemm_routine *)routine)(handle, side, half, m, n, p->alpha, a, lda, b, ldb, p->beta, c, ldc);
-    case RANK_K_UPDATE:
-        return ((herk_routine *)routine)(handle, half, form, n, k, p->alpha, a, lda, p->beta, c, ldc);
+        return ((hemm_routine *)routine)(handle, side, half, m, n, p->alpha, a, lda, b, ldb, p->beta, c, ldc);
     default:
-        return ((her2k_or_hemm_routine *)routine)(handle, half, form, n, k, p->alpha, a, lda, b, ldb, p->beta, c, ldc);
+        return ((herk_routine *)routine)(handle, half, form, n, k, p->alpha, a, lda, p->beta, c, ldc);
     }
 }
 

@@ -104,6 +104,7 @@ static void close_link(pumice_context *ctx) {
         close_cusolver(ctx->gpu);
         close_streams(ctx->gpu);
         cudaFreeHost(ctx->gpu->failure_flag);
+        cudaFreeHost(ctx->gpu->pinned);
     }
     free(ctx->gpu);
     ctx->gpu = NULL;
@@ -205,13 +206,6 @@ static bool is_capturing(pumice_context *ctx) {
            capture != cudaStreamCaptureStatusNone;
 }
 
-static pumice_status transfer(pumice_context *ctx, const void *from, void *to, size_t bytes) {
-    if (is_capturing(ctx))
-        return fail(ctx, PUMICE_NOT_SUPPORTED, "this call goes through the host, so a graph cannot capture it");
-    TRY(check_cuda(ctx, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, ctx->stream)));
-    return wait_for_stream(ctx);
-}
-
 static int32_t *failure_flag(pumice_context *ctx) { return ctx->gpu->failure_flag; }
 
 const backend cuda_backend = {.count = count,
@@ -230,6 +224,6 @@ const backend cuda_backend = {.count = count,
                               .copy = gpu_copy,
                               .blas = cublas_blas,
                               .wait = wait_for_stream,
-                              .transfer = transfer,
+                              .transfer = gpu_transfer,
                               .is_capturing = is_capturing,
                               .failure_flag = failure_flag};

@@ -15,6 +15,7 @@ typedef struct gpu_link {
     int processors, shared_bytes;         // multiprocessors, and the most shared memory that a block can have
     cudaMemPool_t pool;
     int32_t *failure_flag;
+    char *pinned; // for long transfers
     bool has_clusters;
     cudaStream_t side_streams[SIDE_STREAMS];
     cudaEvent_t event;
@@ -40,6 +41,7 @@ pumice_status order_streams(pumice_context *ctx, void *earlier, void *later);
 int stream_number(const pumice_context *ctx);
 void close_streams(gpu_link *gpu);
 
+pumice_status gpu_transfer(pumice_context *ctx, const void *from, void *to, size_t bytes);
 pumice_status gpu_copy(pumice_context *ctx, pumice_matrix from, pumice_matrix to);
 
 pumice_status cublas_blas(pumice_context *ctx, const blas_call *call);
