@@ -11,6 +11,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from subprocess import CalledProcessError
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ import numpy as np
 from . import harness
 from .eigh import adjoint
 from .harness import ERROR_BOUND, TYPE_NAMES, Contender, gaussian, kernel_times, measure
+from .interfaces import c_call, shell_calls
 from .routines import ROUTINES, Call
 from .solve import module_of
 
@@ -132,27 +136,37 @@ def peer_milliseconds(peer: Call, inputs: list[Any], to_beat: float) -> float:
         members = min(batch, members * 16)
 
 
-def run(problem: Problem, device: str, with_kernels: bool) -> tuple[float, bool, str]:
+def time_in_the_shell(problem: Problem, inputs: list[Any]) -> tuple[float, float, str]:
+    with TemporaryDirectory() as folder:
+        ours, peer = (
+            measure(Contender(run, lambda _: 0))[0] for run in shell_calls(problem.routine, inputs, Path(folder))
+        )
+    return ours, peer, "a script"
+
+
+def run(problem: Problem, options: argparse.Namespace) -> tuple[float, bool, str]:
     """The ratio, whether our result is right, and a line that tells both."""
-    routine = ROUTINES[problem.routine]
+    routine, device = ROUTINES[problem.routine], options.device
     inputs = [make_input(problem, kind, place, device) for place, kind in enumerate(routine.inputs)]
     checked = [x[-CHECKED_MEMBERS:] for x in inputs]
     ours, peers = routine.ours, routine.on_host if device == "cpu" else routine.on_gpu
     if problem.layout == "host" and device != "cpu":
         inputs, ours = [x.cpu() for x in inputs], partial(ours, device=device)
         peers = {name: partial(by_way_of_the_gpu, peer) for name, peer in peers.items()}
-    call = partial(ours, *inputs)
     try:
+        call = c_call(partial(ours, *inputs)) if options.through == "c" else partial(ours, *inputs)
         taken, error = measure(Contender(call, lambda found: routine.error(*checked, last_members(found, checked[0]))))
-    except (RuntimeError, ValueError) as failure:
-        return 0, False, f"{0:7.2f}  {problem}  FAILED: {failure}"
-    best, best_name = math.inf, "no peer"
+        best, best_name = math.inf, "no peer"
+        if options.through == "shell":
+            (taken, best, best_name), peers = time_in_the_shell(problem, inputs), {}
+    except (RuntimeError, ValueError, CalledProcessError) as failure:
+        return 0, False, f"{0:7.2f}  {problem}  FAILED: {getattr(failure, 'stderr', failure)}"
     for name, peer in peers.items():
         best, best_name = min((best, best_name), (peer_milliseconds(peer, inputs, best), name))
     is_right = error <= ERROR_BOUND
     line = f"{best / taken:7.2f}  {problem!s:58} {taken:9.4g} ms | {best_name} {best:.4g} ms"
     line += "" if is_right else f"  WRONG: error {error:.3g}"
-    return best / taken, is_right, line + (f"\n    {kernel_times(call)}" if with_kernels else "")
+    return best / taken, is_right, line + (f"\n    {kernel_times(call)}" if options.kernels else "")
 
 
 def problems(options: argparse.Namespace) -> Iterator[Problem]:
@@ -170,6 +184,7 @@ def main() -> None:
     parser.add_argument("problems", nargs="*", help="by default, random ones")
     parser.add_argument("--routines", default=",".join(ROUTINES))
     parser.add_argument("--types", default="sdcz")
+    parser.add_argument("--through", choices=["python", "c", "shell"], default="python")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=60, help="after which no new round of the routines begins")
     parser.add_argument("--work", type=float, default=0, help="the most operations in a problem")
@@ -179,7 +194,7 @@ def main() -> None:
     results = []
     with harness.settings(options):
         for problem in problems(options):
-            results.append((*run(problem, options.device, options.kernels), problem.routine))
+            results.append((*run(problem, options), problem.routine))
             print(results[-1][2], flush=True)
     if not options.problems:
         print("# The worst", *(line for _, _, line, _ in sorted(results)[:20]), sep="\n")
