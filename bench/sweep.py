@@ -81,7 +81,7 @@ def structured(a: Any, structure: str) -> Any:
     xp, (m, n) = module_of(a), a.shape[-2:]
     i, j = (xp.arange(k, device=a.device, dtype=a.real.dtype) for k in (m, n))
     if structure == "banded":
-        return a * (abs(i[:, None] - j) <= 2) + 3 * (i[:, None] == j) * abs(a)
+        return a * (abs(i[:, None] - j) <= 2) + 3 * abs(a) * (i[:, None] == j)
     if structure == "graded":
         return a * 10 ** (-2 * j / n)
     if structure == "sparse":

@@ -35,8 +35,8 @@ static pumice_status run_blas(pumice_context *ctx, const double alpha[2], const 
     // cuBLAS loads a complex number whole, from a multiple of its size.
     _Alignas(16) float single[2][2] = {{(float)alpha[0], (float)alpha[1]}, {(float)beta[0], (float)beta[1]}};
     _Alignas(16) double wide[2][2] = {{alpha[0], alpha[1]}, {beta[0], beta[1]}};
-    call.alpha = is_single(call.c.type) ? (const void *)single[0] : wide[0];
-    call.beta = is_single(call.c.type) ? (const void *)single[1] : wide[1];
+    call.alpha = is_single(pumice_complex_type(call.c.type)) ? (const void *)single[0] : wide[0];
+    call.beta = is_single(pumice_complex_type(call.c.type)) ? (const void *)single[1] : wide[1];
     return backend_of(call.c.location)->blas(ctx, &call);
 }
 

@@ -44,7 +44,7 @@ static const struct {
     // the batch.
     [QR_GPU_TEAM_MAX_WORK] = {"qr_gpu_team_max_work", ALL(250000)},
     // Our panels take a tall matrix of up to this many columns.
-    [QR_GPU_PANELS_MAX_N] = {"qr_gpu_panels_max_n", ALL(4096)},
+    [QR_GPU_PANELS_MAX_N] = {"qr_gpu_panels_max_n", ALL(8192)},
     // Up to this order, the inverse takes less time than the solves of a condition estimate.
     [CONDITION_GPU_EXACT_MAX_N] = {"condition_gpu_exact_max_n", ALL(640)},
     // From these orders "auto" factors in FP32, and a matrix with a dominant entry in each row in FP16.
@@ -91,7 +91,7 @@ static const struct {
     [EIG_GPU_BATCHED_MAX_N] = {"eig_gpu_batched_max_n", {184, 144, 144, 108}},
     [EIG_GPU_BATCHED_MIN_BATCH] = {"eig_gpu_batched_min_batch", ALL(265)},
     // Narrow teams share the scalar work among more matrices; wide ones need less shared memory for each warp.
-    [EIG_GPU_TEAM_1_MAX_N] = {"eig_gpu_team_1_max_n", ALL(4)},
+    [EIG_GPU_TEAM_1_MAX_N] = {"eig_gpu_team_1_max_n", {4, 3, 4, 3}},
     [EIG_GPU_TEAM_2_MAX_N] = {"eig_gpu_team_2_max_n", {7, 7, 7, 5}},
     [EIG_GPU_TEAM_4_MAX_N] = {"eig_gpu_team_4_max_n", ALL(12)},
     [EIG_GPU_TEAM_8_MAX_N] = {"eig_gpu_team_8_max_n", {20, 20, 20, 15}},
