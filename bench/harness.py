@@ -24,6 +24,9 @@ SECONDS_PER_CONTENDER = 0.25
 FEWEST_REPEATS, MOST_REPEATS = 5, 200
 LONG_SECONDS = 0.1  # which fewer repeats may take
 ERROR_BOUND = 20  # times n eps
+# The threads of one contender's BLAS spin for about this long, on the cores that the next one needs.
+SPINNING_SECONDS = 0.15
+pause = 0.0
 clock: Callable[[], float] = time.perf_counter
 
 
@@ -67,9 +70,10 @@ def cpu_time() -> float:
 @contextmanager
 def settings(options: argparse.Namespace) -> Iterator[None]:
     """Applies the common options, and prints what the times are of."""
-    global clock
+    global clock, pause
     clock = cpu_time if options.cpu_time else time.perf_counter
     pumice.set_threads(options.threads)
+    pause = SPINNING_SECONDS if options.device == "cpu" and pumice.get_threads() > 1 else 0
     for backend in pumice.backends():
         print(f"# {backend.device}: {backend.name}, {backend.processors} processors; {backend.library}")
     tuning = {name: int(value) for name, value in (setting.split("=") for setting in options.tune)}
@@ -158,8 +162,9 @@ def _timed(run: Callable[[], Any]) -> tuple[float, Any]:
     return clock() - start, result
 
 
-def measure(contender: Contender) -> tuple[float, float]:
+def measure(contender: Contender, pauses: bool = True) -> tuple[float, float]:
     """The median time in milliseconds after a warm-up, and the error."""
+    time.sleep(pause * pauses)
     (contender.warm_up or contender.run)()
     times: list[float] = []
     gpu = _gpu()

@@ -128,7 +128,7 @@ def peer_milliseconds(peer: Call, inputs: list[Any], to_beat: float) -> float:
     batch, members = len(inputs[0]), 1
     while True:
         try:
-            taken, _ = measure(Contender(partial(peer, *(x[:members] for x in inputs)), lambda _: 0))
+            taken, _ = measure(Contender(partial(peer, *(x[:members] for x in inputs)), lambda _: 0), members == 1)
         except (RuntimeError, np.linalg.LinAlgError):
             return math.inf
         if members == batch or taken > min(ENOUGH_MILLISECONDS, to_beat):

@@ -90,8 +90,10 @@ def test_qr_beyond_the_reach_of_the_panels(dtype):
 
 
 def test_qr_reports_a_triangle_that_overflows(device, dtype, path):
-    a = np.full((40, 2), np.finfo(dtype).max / 2, dtype)
-    assert pumice.qr(a, device=device, on_error="nan", return_status=True).status == Status.OVERFLOW
+    for columns in 2, 41:
+        a = np.ones((40, columns), dtype)
+        a[:, -1] = np.finfo(dtype).max / 2
+        assert pumice.qr(a, device=device, on_error="nan", return_status=True).status == Status.OVERFLOW
 
 
 def test_qr_of_deficient_and_graded_matrices(device, dtype, path):

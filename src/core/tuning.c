@@ -43,7 +43,7 @@ static const struct {
     // times
     // the batch.
     [QR_GPU_TEAM_MAX_WORK] = {"qr_gpu_team_max_work", ALL(250000)},
-    // Our panels take a tall matrix of up to this many columns.
+    // Our panels take a matrix whose shorter side is at most this.
     [QR_GPU_PANELS_MAX_N] = {"qr_gpu_panels_max_n", ALL(8192)},
     // Up to this order, the inverse takes less time than the solves of a condition estimate.
     [CONDITION_GPU_EXACT_MAX_N] = {"condition_gpu_exact_max_n", ALL(640)},

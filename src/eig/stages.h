@@ -14,7 +14,7 @@ INLINE scalar *take_reduction(arena *fast, team t, int n) {
 }
 
 // Narrow teams have room for Z beside H. In global memory, each sweep would write all of it through to L2.
-#define SEATS_FOR_FAST_Z 8
+#define SEATS_FOR_FAST_Z 16
 
 INLINE bool holds_z(team t) { return t.seats >= SEATS_FOR_FAST_Z; }
 

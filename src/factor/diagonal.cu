@@ -37,6 +37,8 @@ TEAM_INLINE void eliminate_step(dealt_block<HERMITIAN> &b, step_lines *lines, in
         above[r] = zero_unless(r > K || b.q > step, conjugate_if(HERMITIAN, row[r * BAND + b.q]));
     }
     divisor d = divisor_of(HERMITIAN ? from_real(real_part(pivot)) : pivot);
+    if (HERMITIAN && IS_COMPLEX) // a complex reciprocal would lengthen the chain
+        d.inverse = from_real(real_part(pivot) == 0 ? 0 : reciprocal(real_part(d.pivot)));
     UNROLLED
     for (int c = K; c < ROUNDS; c++) {
         scalar ratio = HERMITIAN ? scale(scale(above[c], d.power), real_part(d.inverse)) : divide_quickly(above[c], d);

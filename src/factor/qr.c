@@ -25,25 +25,27 @@ static qr_work take_qr_work(arena *memory, pumice_matrix a) {
     return w;
 }
 
-pumice_status copy_equilibrated(pumice_context *ctx, const small_job *job, pumice_matrix exponents,
-                                pumice_matrix scaled) {
-    entry_source given = {job->a, .columns.exponents = exponents, .statuses = job->statuses.codes, PUMICE_NOT_FINITE};
-    TRY(clear_statuses(ctx, job->a, job->statuses));
-    TRY(measure_rows(ctx, &(entry_source){transpose(job->a)}, exponents, NULL));
-    return map_entries(ctx, &given, scaled, false);
+pumice_status copy_equilibrated(pumice_context *ctx, pumice_matrix a, scaled_columns to, int32_t *statuses) {
+    entry_source given = {a, .columns.exponents = to.exponents, .statuses = statuses, PUMICE_NOT_FINITE};
+    TRY(measure_rows(ctx, &(entry_source){transpose(a)}, to.exponents, NULL));
+    return map_entries(ctx, &given, to.a, false);
+}
+
+pumice_status copy_unscaled(pumice_context *ctx, scaled_columns from, matrix_part part, pumice_matrix r,
+                            int32_t *statuses) {
+    entry_source unscaled = {from.a, part, UPPER_HALF, .columns = {.exponents = from.exponents, .divides = true}};
+    TRY(map_entries(ctx, &unscaled, r, false));
+    return measure_rows(ctx, &(entry_source){r, .statuses = statuses, PUMICE_OVERFLOW}, pumice_none(), NULL);
 }
 
 static pumice_status factor_by_library(pumice_context *ctx, const small_job *job) {
     CARVE(w, ctx, job->a.location, take_qr_work, job->a);
     int64_t rank = w.tau.rows;
-    entry_source r = {block_of(w.a, 0, 0, rank, w.a.columns), ONE_HALF, UPPER_HALF,
-                      .columns = {.exponents = w.exponents, .divides = true}};
+    scaled_columns r = {block_of(w.a, 0, 0, rank, w.a.columns), w.exponents};
     pumice_matrix q = block_of(w.a, 0, 0, w.a.rows, rank);
-    TRY(copy_equilibrated(ctx, job, w.exponents, w.a));
+    TRY(copy_equilibrated(ctx, job->a, (scaled_columns){w.a, w.exponents}, job->statuses.codes));
     TRY(library_qr(ctx, w.a, w.tau, false));
-    TRY(map_entries(ctx, &r, job->y, false));
-    TRY(measure_rows(ctx, &(entry_source){job->y, .statuses = job->statuses.codes, PUMICE_OVERFLOW}, pumice_none(),
-                     NULL));
+    TRY(copy_unscaled(ctx, r, ONE_HALF, job->y, job->statuses.codes));
     TRY(library_qr(ctx, q, w.tau, true));
     return map_entries(ctx, &(entry_source){q}, job->x, false);
 }
@@ -56,8 +58,11 @@ static pumice_status qr_chunk(pumice_context *ctx, const batch_call *call, const
     qr_solver *solver = *(qr_solver *const *)call->plan;
     if (is_empty(job.a))
         return clear_statuses(ctx, job.a, statuses);
+    if (solver == run_small_job)
+        return run_small_job(ctx, &job);
+    TRY(clear_statuses(ctx, job.a, statuses));
     TRY(solver(ctx, &job));
-    return solver == run_small_job ? PUMICE_OK : review(ctx, &(review_job){PUBLISH, statuses, job.x, job.y});
+    return review(ctx, &(review_job){PUBLISH, statuses, job.x, job.y});
 }
 
 // cuSOLVER takes one member after another, so against it a batch stays with the teams for longer.
