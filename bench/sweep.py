@@ -124,16 +124,20 @@ def last_members(result: Any, like: Any) -> Any:
 
 
 def peer_milliseconds(peer: Call, inputs: list[Any], to_beat: float) -> float:
-    """Infinite if it fails, or is so slow on a part of the batch that the rest cannot matter."""
-    batch, members = len(inputs[0]), 1
+    """Infinite if it fails. One that overwrites its input would be timed on its own results, so it gets copies."""
+    batch, members, copy = len(inputs[0]), 1, partial(module_of(inputs[0]).asarray, copy=True)
+    first, given = copy(inputs[0][0]), peer
     while True:
         try:
             taken, _ = measure(Contender(partial(peer, *(x[:members] for x in inputs)), lambda _: 0), members == 1)
         except (RuntimeError, np.linalg.LinAlgError):
             return math.inf
-        if members == batch or taken > min(ENOUGH_MILLISECONDS, to_beat):
+        if (inputs[0][0] != first).any():
+            inputs[0][0], peer = first, lambda a, *rest: given(copy(a), *rest)
+        elif members == batch or taken > min(ENOUGH_MILLISECONDS, to_beat):
             return taken * batch / members
-        members = min(batch, members * 16)
+        else:
+            members = min(batch, members * 16)
 
 
 def time_in_the_shell(problem: Problem, inputs: list[Any]) -> tuple[float, float, str]:
