@@ -83,6 +83,12 @@ def test_qr_matches_lapack(device, dtype, path, shape):
     np.testing.assert_allclose(r, expected, atol=300 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("batch", [1, 16])
+@pytest.mark.parametrize("shape", [(700, 3), (3, 700), (300, 2), (2, 300), (1500, 1)])
+def test_qr_of_slender_matrices_alone_and_in_lanes(dtype, shape, batch):
+    check_qr(gaussian(dtype, batch, *shape), "cpu")
+
+
 @pytest.mark.gpu
 def test_qr_beyond_the_reach_of_the_panels(dtype):
     with pumice.tuning(qr_gpu_team_max_work=0, qr_gpu_panels_max_n=0):

@@ -48,7 +48,7 @@ static const struct {
     // Up to this order, the inverse takes less time than the solves of a condition estimate.
     [CONDITION_GPU_EXACT_MAX_N] = {"condition_gpu_exact_max_n", ALL(640)},
     // From these orders "auto" factors in FP32, and a matrix with a dominant entry in each row in FP16.
-    [SOLVE_CPU_FP32_MIN_N] = {"solve_cpu_fp32_min_n", ALL(1000)},
+    [SOLVE_CPU_FP32_MIN_N] = {"solve_cpu_fp32_min_n", ALL(600)},
     [SOLVE_GPU_FP32_MIN_N] = {"solve_gpu_fp32_min_n", ALL(8000)},
     [SOLVE_GPU_FP16_MIN_N] = {"solve_gpu_fp16_min_n", ALL(4000)},
     // From this order the host waits to see whether elimination grew, since one block would take too long to repair it.

@@ -2,6 +2,7 @@
 #include "factor/qr.h"
 
 #include <limits.h>
+#include <math.h>
 
 #include "backend/entries.h"
 #include "backend/scratch.h"
@@ -65,9 +66,16 @@ static pumice_status qr_chunk(pumice_context *ctx, const batch_call *call, const
     return review(ctx, &(review_job){PUBLISH, statuses, job.x, job.y});
 }
 
+// On the CPU a matrix counts as the square that has as many entries.
+static bool is_for_teams(const pumice_context *ctx, pumice_matrix a) {
+    int64_t order =
+        ctx->device == PUMICE_CPU ? (int64_t)ceil(sqrt((double)a.rows * (double)a.columns)) : MAX(a.rows, a.columns);
+    return suits_teams(ctx, ctx->device, a.type, order, a.batch);
+}
+
 // cuSOLVER takes one member after another, so against it a batch stays with the teams for longer.
 static qr_solver *choose_solver(const pumice_context *ctx, pumice_matrix a) {
-    if (suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns), a.batch))
+    if (is_for_teams(ctx, a))
         return run_small_job;
 #ifdef HAS_GPU
     if (ctx->device != PUMICE_CPU && ctx->gpu) {
@@ -94,8 +102,7 @@ pumice_status pumice_qr(pumice_context *ctx, pumice_matrix a, pumice_matrix q, p
                        ? 2 * member_bytes(a)
                        : member_bytes(a) / MAX(a.columns, 1) * (3 * a.columns + PANEL_EXTRA_COLUMNS);
     batch_call call = {.operands = {{"a", a, INPUT}, {"q", q, OUTPUT}, {"r", r, OUTPUT}},
-                       .bytes_per_member =
-                           suits_teams(ctx, ctx->device, a.type, MAX(a.rows, a.columns), a.batch) ? 0 : bytes,
+                       .bytes_per_member = is_for_teams(ctx, a) ? 0 : bytes,
                        .plan = &solver,
                        .run = qr_chunk};
     return run_factor_call(ctx, &call, q, info);

@@ -92,9 +92,7 @@ static bool is_large_enough(const pumice_context *ctx, pumice_matrix a, bool is_
 static pumice_precision available_precision(const pumice_context *ctx, pumice_matrix x, bool is_definite,
                                             pumice_precision asked) {
     bool is_cpu = ctx->device == PUMICE_CPU;
-    pumice_matrix on_cpu = x; // on one thread, FP32 pays from three fifths of the order
-    on_cpu.rows = x.batch >= pumice_get_threads() ? x.rows * 5 / 3 : x.rows;
-    bool is_large = is_cpu ? is_large_enough(ctx, on_cpu, is_definite, SOLVE_CPU_FP32_MIN_N)
+    bool is_large = is_cpu ? is_large_enough(ctx, x, is_definite, SOLVE_CPU_FP32_MIN_N)
                            : is_large_enough(ctx, x, is_definite, SOLVE_GPU_FP32_MIN_N) ||
                                  is_large_enough(ctx, x, is_definite, SOLVE_GPU_FP16_MIN_N);
     bool pays = is_large && (x.columns - 1) * ROWS_PER_REFINED_COLUMN < x.rows;

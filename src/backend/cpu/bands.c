@@ -4,7 +4,13 @@
 
 #include <stdlib.h>
 
-#include "backend/for_each.h"
+#include "core/arena.h"
+
+#ifdef __x86_64__
+#define WITH_AND_WITHOUT_AVX2 __attribute__((target_clones("avx2", "default")))
+#else
+#define WITH_AND_WITHOUT_AVX2
+#endif
 
 #define WORDS 4
 // Columns whose powers of two are found at a time.
@@ -130,6 +136,7 @@ INLINE bool map_span(const entry_pass *p, pumice_type type, pumice_type to_type,
                      const column_table *restrict t) {
     const int step = entries_of(type), last = t->count - step;
     bool is_along = p->from.a.column_stride == 1 && !p->from.columns.order.data;
+    bool is_by_rows = llabs(p->from.a.column_stride) <= llabs(p->from.a.row_stride);
     bool fetches = p->from.a.row_stride == 1 && is_far(&p->from.a);
     quad_bits faults = {0};
     for (int i = 0; is_along && i < rows->count; i++) {
@@ -141,7 +148,15 @@ INLINE bool map_span(const entry_pass *p, pumice_type type, pumice_type to_type,
             faults |= map_quad(type, to_type, rows, i, t, j, x, to + j * bytes_of(to_type));
         }
     }
-    for (int next = 0; !is_along && next < t->count; next += 2 * step) {
+    for (int i = 0; !is_along && is_by_rows && i < rows->count; i++) {
+        char *to = rows->to + i * rows->to_stride;
+        for (int next = 0; next < t->count; next += step) {
+            int j = MIN(next, last);
+            quad x = load_quad(type, rows->from[i], t->places + j, false);
+            faults |= map_quad(type, to_type, rows, i, t, j, x, to + j * bytes_of(to_type));
+        }
+    }
+    for (int next = 0; !is_along && !is_by_rows && next < t->count; next += 2 * step) {
         int j[2] = {MIN(next, last), MIN(next + step, last)};
         for (int ahead = next + LINES; fetches && ahead < MIN(next + LINES + 2 * step, t->count); ahead++)
             prefetch_band(rows->from[0] + t->places[ahead], type);
@@ -170,8 +185,8 @@ INLINE bool map_columns(const entry_pass *p, pumice_type type, pumice_type to_ty
     return true;
 }
 
-FOR_EACH_VECTOR_UNIT static bool map_columns_by_type(const entry_pass *p, const band *b, row_table *rows, int64_t left,
-                                                     int64_t end) {
+WITH_AND_WITHOUT_AVX2 static bool map_columns_by_type(const entry_pass *p, const band *b, row_table *rows, int64_t left,
+                                                      int64_t end) {
     bool narrows = is_single(p->to.type);
     switch (p->from.a.type) {
     case PUMICE_FLOAT32:
@@ -193,8 +208,8 @@ static bool can_map(const entry_pass *p) {
     bool is_scaled = s->rows.exponents.data || s->columns.exponents.data || s->conjugates;
     bool is_ordered = s->rows.order.data || s->columns.order.data;
     return s->a.type < FLOATING_TYPES && p->to.type < FLOATING_TYPES && parts_of(s->a.type) == parts_of(p->to.type) &&
-           p->to.column_stride == 1 && p->to.columns >= WORDS && !p->adds && s->part != MIRRORED_HALF &&
-           (s->part == WHOLE_MATRIX || !is_ordered) &&
+           p->to.column_stride == 1 && p->to.columns >= entries_of(p->to.type) && !p->adds &&
+           s->part != MIRRORED_HALF && (s->part == WHOLE_MATRIX || !is_ordered) &&
            (s->part == IDENTITY_MATRIX || s->a.data != p->to.data || (!is_scaled && s->part <= ONE_HALF));
 }
 
@@ -213,9 +228,9 @@ bool map_band_in_vectors(const entry_pass *p, const band *b) {
     if (!can_map(p))
         return false;
     stored_region region = region_of(s);
-    int64_t size = bytes_of(p->to.type), n = p->to.columns;
-    int64_t left = MIN(left_end(region, b->first, n), n - WORDS);
-    int64_t end = s->part == IDENTITY_MATRIX ? left : MAX(right_end(region, b->first + b->count, n), WORDS);
+    int64_t size = bytes_of(p->to.type), n = p->to.columns, step = entries_of(p->to.type);
+    int64_t left = MIN(left_end(region, b->first, n), n - step);
+    int64_t end = s->part == IDENTITY_MATRIX ? left : MAX(right_end(region, b->first + b->count, n), step);
     row_table rows;
     rows.to = (char *)p->to.data + entry_index(&p->to, b->member, b->first, 0) * size;
     rows.to_stride = p->to.row_stride * size, rows.count = b->count;
@@ -339,8 +354,8 @@ INLINE bool count_lanes(const entry_pass *p, const band *b, pumice_type type, bo
     return true;
 }
 
-FOR_EACH_VECTOR_UNIT static bool count_lanes_by_type(const entry_pass *p, const band *b, bool is_mirrored,
-                                                     lane_totals *totals) {
+WITH_AND_WITHOUT_AVX2 static bool count_lanes_by_type(const entry_pass *p, const band *b, bool is_mirrored,
+                                                      lane_totals *totals) {
     switch (p->from.a.type) {
     case PUMICE_FLOAT32:
         return count_lanes(p, b, PUMICE_FLOAT32, is_mirrored, totals);

@@ -13,6 +13,8 @@
 // A pass over this many entries is worth waking a thread for, or creating one.
 #define ENTRIES_PER_THREAD 3e4
 #define ENTRIES_PER_NEW_THREAD 3e5
+// A new thread may wait some milliseconds for a core on which the BLAS is spinning, so shorter passes create none.
+#define ENTRIES_FOR_NEW_THREADS 3e6
 
 typedef struct {
     const blas_call *call;
@@ -36,8 +38,10 @@ void for_each_member(int64_t batch, double work_per_member, void (*body)(int64_t
 void for_each_part(int64_t batch, int64_t parts, double entries_per_member, void (*body)(int64_t, int, void *),
                    void *argument) {
     bool is_beside_blas = batch < pumice_get_threads() && entries_per_member >= ONE_THREAD_ENTRIES;
-    double worthwhile =
-        (double)batch * entries_per_member / (is_beside_blas ? ENTRIES_PER_NEW_THREAD : ENTRIES_PER_THREAD);
+    double entries = (double)batch * entries_per_member;
+    double worthwhile = !is_beside_blas                      ? entries / ENTRIES_PER_THREAD
+                        : entries >= ENTRIES_FOR_NEW_THREADS ? entries / ENTRIES_PER_NEW_THREAD
+                                                             : 1;
     int threads = threads_for((int64_t)MIN((double)(batch * parts), worthwhile));
     (is_beside_blas ? parallel_for_beside_blas : parallel_for)(batch * parts, threads, body, argument);
 }
