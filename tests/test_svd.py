@@ -11,6 +11,7 @@ import hermitian
 import pumice
 from checks import assert_within_bound, loss_of_orthogonality, svd_residual
 from families import adjoint
+from pumice import Status
 from support import is_slow, public_files, read_dense, shell, stride_forms
 from systems import gaussian
 
@@ -223,6 +224,26 @@ def test_least_squares_of_any_rank(device, dtype, m, n):
     np.testing.assert_allclose(x, inverse @ b, atol=tolerance)
     np.testing.assert_allclose(residuals, (abs(wide @ inverse @ b - b) ** 2).sum(axis=-2), atol=m * tolerance)
     np.testing.assert_allclose(s, np.linalg.svdvals(wide), atol=tolerance)
+
+
+@pytest.mark.parametrize(("m", "n"), [(40, 33), (33, 40), (200, 8), (8, 200), (30, 30)])
+def test_least_squares_by_lapack_agree_with_the_vectors(dtype, m, n):
+    limits, a, b = np.finfo(dtype), gaussian(dtype, 7, m, n), gaussian(dtype, 7, m, 3, seed=1)
+    a[1], a[2] = a[1, :, :2] @ a[0, :2], 0
+    a[3] *= limits.smallest_normal
+    b[3] *= np.array([limits.smallest_normal, 0, limits.smallest_normal**0.5], dtype)
+    a[4, -1, -1], b[5, -1, -1] = np.nan, np.inf
+    a[6], b[6] = a[3], b[6] * (limits.max / 16)
+    with pumice.tuning(**LARGE):
+        *found, status = pumice.lstsq(a, b, on_error="nan", return_status=True)
+        x, residuals, rank, s, _ = pumice.lstsq(a[:4], np.tile(b[:4], 40), return_status=True)
+    assert status.tolist() == [0, 0, 0, 0, Status.NOT_FINITE, Status.NOT_FINITE, Status.OVERFLOW]
+    assert found[2].tolist() == [*rank, 0, 0, 0]
+    assert all(np.isnan(found[k][4:]).all() for k in (0, 1, 3))
+    tolerance = 1000 * limits.eps
+    assert (abs(found[0][:4] - x[..., :3]) <= tolerance * abs(x[..., :3]).max(1, keepdims=True)).all()
+    np.testing.assert_allclose(found[1][:3], residuals[:3, :3], atol=m * tolerance)
+    assert (abs(found[3][:4] - s) <= tolerance * s[:, :1]).all()
 
 
 def test_the_cutoff_and_bad_sides(device):

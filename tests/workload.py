@@ -165,6 +165,7 @@ def eigh_jobs(dtype):
     yield Job(pumice.svd, [gaussian(dtype, 16, 14)], {"compute": "u"}, LARGE_SVD | {"svd_gpu_spread_min_n": 0})
     yield Job(pumice.svd, [gaussian(dtype, 40, 36)], {}, LARGE_SVD | TWO_STAGES)
     yield Job(pumice.svd, [gaussian(dtype, 64, 3)], {"full_matrices": False}, LARGE_SVD | {"svd_gpu_slab_rows": 30})
+    yield Job(pumice.lstsq, [gaussian(dtype, 2, 6, 4), gaussian(dtype, 6, 2)], {}, LARGE_SVD)
     yield Job(pumice.pinv, [gaussian(dtype, 2, 5, 4)])
     yield Job(pumice.lstsq, [gaussian(dtype, 2, 5, 4), gaussian(dtype, 5, 2)])
 

@@ -35,6 +35,7 @@ size_t svd_bytes_on_gpu(const pumice_context *ctx, const svd_job *job);
 
 // For any shape of `a`, whose operands are on the context's device.
 pumice_status svd_of_chunk(pumice_context *ctx, svd_job job);
+bool is_svd_by_lapack(const pumice_context *ctx, svd_job job);
 size_t svd_bytes_per_member(const pumice_context *ctx, svd_job job);
 pumice_status check_svd_operand(pumice_context *ctx, pumice_matrix a);
 

@@ -1,10 +1,15 @@
 // pinv and lstsq: x = V S⁺ U^H b from the thin decomposition, where b is the identity for pinv.
+#include "backend/cpu/variants.h"
 #include "backend/gemm.h"
 #include "backend/scratch.h"
 #include "factor/call.h"
 #include "factor/review.h"
 #include "svd/job.h"
+#include "svd/lstsq_job.h"
 #include "svd/steps.h"
+
+// Beyond this, LAPACK's 32-bit workspace might not suffice.
+#define MOST_GELSD_ENTRIES (1 << 28)
 
 enum { A, B, X, RANK, VALUES, RESIDUALS };
 
@@ -70,10 +75,34 @@ static pumice_status solve_from_svd(pumice_context *ctx, const batch_call *call,
     return copy_checked(ctx, (entry_source){w.s}, chunk[VALUES], statuses, PUMICE_OK);
 }
 
+// gelsd has its own idea of a cutoff outside this range, and with many sides the vectors are worth forming.
+static bool suits_gelsd(const pumice_context *ctx, const lstsq_job *job) {
+    pumice_matrix a = job->a;
+    return job->cutoff >= epsilon_of(a.type) && job->cutoff <= 0.5 && !is_empty(job->b) &&
+           2 * job->b.columns <= MIN(a.rows, a.columns) && a.rows * a.columns <= MOST_GELSD_ENTRIES &&
+           is_svd_by_lapack(ctx, (svd_job){a, .call_batch = job->call_batch});
+}
+
+static bool has_converged(const lstsq_job *job) {
+    for (int64_t member = 0; member < job->a.batch; member++)
+        if (job->statuses.codes[member] == PUMICE_NO_CONVERGENCE)
+            return false;
+    return true;
+}
+
+// The SVD has a second method where divide and conquer does not converge.
 static pumice_status solve_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
                                  status_sink statuses) {
-    bool has_b = ((const least_squares_plan *)call->plan)->has_b;
-    CARVE(w, ctx, call->device, take_least_squares_work, chunk[A], chunk[X].columns, has_b);
+    const least_squares_plan *plan = call->plan;
+    lstsq_job job = {chunk[A],      chunk[B],         chunk[X], chunk[RANK],
+                     chunk[VALUES], chunk[RESIDUALS], statuses, call->operands[A].view.batch,
+                     plan->cutoff};
+    if (suits_gelsd(ctx, &job)) {
+        TRY(OF_TYPE(job.a.type, lstsq_by_lapack)(ctx, &job));
+        if (has_converged(&job))
+            return PUMICE_OK;
+    }
+    CARVE(w, ctx, call->device, take_least_squares_work, chunk[A], chunk[X].columns, plan->has_b);
     return solve_from_svd(ctx, call, chunk, statuses, w);
 }
 

@@ -1,5 +1,6 @@
 target_sources(pumice PRIVATE src/svd/svd.c src/svd/least_squares.c src/svd/steps.c)
-add_typed_sources(svd SOURCES src/svd/small_on_cpu.c src/svd/by_lapack.c DEFINITIONS VARIANT=one_lane OPTIONS -fopenmp-simd)
+add_typed_sources(svd SOURCES src/svd/small_on_cpu.c src/svd/by_lapack.c src/svd/lstsq_by_lapack.c
+                  DEFINITIONS VARIANT=one_lane OPTIONS -fopenmp-simd)
 add_lane_sources(svd src/svd/small_on_cpu.c)
 add_core_sources(svd src/svd/small_on_cpu.c)
 set_source_files_properties(src/svd/small_on_cpu.c PROPERTIES COMPILE_OPTIONS -fpeel-loops) # those over the lanes

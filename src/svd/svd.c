@@ -46,6 +46,11 @@ pumice_status svd_of_chunk(pumice_context *ctx, svd_job job) {
     return choose_solver(ctx, &job)(ctx, &job);
 }
 
+bool is_svd_by_lapack(const pumice_context *ctx, svd_job job) {
+    job = made_tall(job);
+    return !is_empty(job.a) && choose_solver(ctx, &job) == OF_TYPE(job.a.type, svd_by_lapack);
+}
+
 size_t svd_bytes_per_member(const pumice_context *ctx, svd_job job) {
     job = made_tall(job);
     if (is_empty(job.a))
@@ -55,8 +60,7 @@ size_t svd_bytes_per_member(const pumice_context *ctx, svd_job job) {
         return svd_bytes_on_gpu(ctx, &job);
 #endif
     size_t entries = job.a.rows * MAX(job.a.columns, job.u.columns);
-    bool is_lapack = choose_solver(ctx, &job) == OF_TYPE(job.a.type, svd_by_lapack);
-    return is_lapack ? LAPACK_COPIES * entries * pumice_type_size(job.a.type) : 0;
+    return is_svd_by_lapack(ctx, job) ? LAPACK_COPIES * entries * pumice_type_size(job.a.type) : 0;
 }
 
 static pumice_status decompose_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
