@@ -84,7 +84,7 @@ static const struct {
     [EIG_CPU_LANES_MAX_N] = {"eig_cpu_lanes_max_n", ALL(128)},
     [EIG_CPU_LANES_MIN_BATCH] = {"eig_cpu_lanes_min_batch", ALL(3)},
     // One matrix to a core, up to half this order without AVX2; LAPACK above.
-    [EIG_CPU_CORE_MAX_N] = {"eig_cpu_core_max_n", ALL(128)},
+    [EIG_CPU_CORE_MAX_N] = {"eig_cpu_core_max_n", ALL(192)},
 
     // The small solver, which is the better one up to a higher order once the batch fills the GPU twice.
     [EIG_GPU_MAX_N] = {"eig_gpu_max_n", ALL(76)},
