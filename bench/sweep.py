@@ -85,7 +85,7 @@ def structured(a: Any, structure: str) -> Any:
     if structure == "graded":
         return a * 10 ** (-2 * j / n)
     if structure == "sparse":
-        return a * ((abs(a) > 2) | (i[:, None] == j))
+        return a * (abs(a) > 2) + xp.asarray(i[:, None] == j, dtype=a.dtype)
     if structure == "symmetric" and m == n:
         return a + adjoint(a)
     return abs(a) + 0 * a if structure == "positive" else a

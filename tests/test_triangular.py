@@ -43,6 +43,15 @@ def test_cholesky_at_extreme_scales(device, dtype, path):
         check_cholesky(definite(dtype, 2, 9) * scale, False, device)
 
 
+@pytest.mark.parametrize("multiple", [3, 1000])
+def test_cholesky_does_not_gather_subnormal_errors(device, dtype, multiple):
+    n, tiny = 200, np.finfo(dtype).smallest_subnormal
+    ordinary = multiple * (1 + np.eye(n))
+    factors = pumice.cholesky(np.stack([ordinary * tiny, ordinary]).astype(dtype), device=device)
+    for factor in factors[0] / np.sqrt(np.float64(tiny)), factors[1].astype(np.complex128):
+        assert abs(factor @ factor.conj().T - ordinary).max() <= n * np.finfo(dtype).eps * multiple
+
+
 def test_the_failing_minor_is_named(device, dtype, path):
     a = definite(dtype, 4, 20)
     a[1, 12, 12] = -1

@@ -8,9 +8,10 @@
 BEGIN_C
 
 typedef enum {
-    START_PIVOTS,       // `x` and `counts`; with a `variant`, the exponents balance the diagonal of `a`
-    SHUFFLE,            // a[j] = j `variant` mod n
-    UNDO_ORDER,         // `x` gets the inverse of the order `a`, and beside it the `exponents` in that order
+    START_PIVOTS,  // `x` and `counts`; with a `variant`, the exponents balance the diagonal of `a`
+    LIFT_DIAGONAL, // the `exponents` that bring those of its entries near 1 which are near underflow; clears the status
+    SHUFFLE,       // a[j] = j `variant` mod n
+    UNDO_ORDER,    // `x` gets the inverse of the order `a`, and beside it the `exponents` in that order
     JUDGE_DOMINANCE,    // of `a`, from the `sizes` of its rows, into `counts`
     FIND_FAILING_MINOR, // of the Cholesky factor `a` of `b`, scaled by `exponents`; `x` gets its order
     FIND_ZERO_PIVOT,    // on the diagonal of `a`, after growth in the `sizes` of U; NaN there has the status `variant`

@@ -19,10 +19,23 @@ TEAM_INLINE bool note_failure(const review_job *job, int64_t member, bool has_fa
     return is_first;
 }
 
+// On both sides, it brings the entry near 1.
+TEAM_INLINE int balancing_exponent(double diagonal) { return (unit_exponent(diagonal) + 1) >> 1; }
+
+TEAM_FUNCTION void lift_diagonal(team t, const review_job *job, int64_t member) {
+    double least = (is_single(job->a.type) ? FLT_MIN : DBL_MIN) / epsilon_of(job->a.type);
+    for (int i = t.rank; i < job->a.rows; i += t.size) {
+        double diagonal = wide_entry(&job->a, member, i, i).re;
+        *index_at(&job->exponents, member, i) = diagonal > 0 && diagonal < least ? balancing_exponent(diagonal) : 0;
+    }
+    if (t.rank == 0)
+        job->statuses.codes[member] = PUMICE_OK;
+}
+
 TEAM_FUNCTION void start_pivots(team t, const review_job *job, int64_t member) {
     int32_t *pivots = (int32_t *)job->x.data;
     for (int i = t.rank; i < job->a.rows; i += t.size) {
-        int exponent = job->variant ? (unit_exponent(wide_entry(&job->a, member, i, i).re) + 1) >> 1 : 0;
+        int exponent = job->variant ? balancing_exponent(wide_entry(&job->a, member, i, i).re) : 0;
         for (int column = 0; column < PIVOT_COLUMNS; column++)
             pivots[entry_index(&job->x, member, i, column)] = column == ROW_ORDER ? i : exponent;
     }
@@ -250,6 +263,9 @@ TEAM_FUNCTION void review_member(team t, const review_job *job, int64_t member) 
     switch (job->step) {
     case START_PIVOTS:
         start_pivots(t, job, member);
+        break;
+    case LIFT_DIAGONAL:
+        lift_diagonal(t, job, member);
         break;
     case SHUFFLE:
     case UNDO_ORDER:

@@ -1,6 +1,7 @@
 // cholesky and tri_inv. An upper half is the lower half of the transpose, and so is the result.
 #include "factor/triangular.h"
 
+#include "backend/scratch.h"
 #include "factor/blocked.h"
 #include "factor/call.h"
 #include "factor/review.h"
@@ -17,18 +18,30 @@ static bool is_for_teams(const pumice_context *ctx, pumice_matrix a) {
            (a.location != PUMICE_CPU || is_crowd || a.rows <= tuned(ctx, TRIANGLE_CPU_TEAM_MAX_N, a.type));
 }
 
+// The CPU can look, and spare itself a pass.
+static bool may_scale(pumice_matrix exponents) {
+    for (int64_t k = 0; exponents.location == PUMICE_CPU && k < exponents.batch * exponents.rows; k++)
+        if (((const int32_t *)exponents.data)[k] != 0)
+            return true;
+    return exponents.location != PUMICE_CPU;
+}
+
+// Near underflow each of an entry's n updates would round by a subnormal, so such rows and columns are scaled up.
 pumice_status cholesky_of_chunk(pumice_context *ctx, pumice_matrix a, blas_half half, pumice_matrix factor,
                                 pumice_matrix minors, status_sink statuses) {
     a = as_lower(a, half);
     pumice_matrix l = as_lower(factor, half);
     if (is_for_teams(ctx, a))
         return run_small_job(ctx, &(small_job){SMALL_CHOLESKY, transpose(a), {0}, transpose(l), minors, statuses});
-    TRY(clear_statuses(ctx, a, statuses));
-    entry_source given = {a, REAL_HALF, .statuses = statuses.codes, .if_not_finite = PUMICE_NOT_FINITE};
+    CARVE(exponents, ctx, a.location, take_columns, a, PUMICE_INT32, a.rows, 1);
+    TRY(review(ctx, &(review_job){LIFT_DIAGONAL, statuses, a, .exponents = exponents}));
+    line_map lift = {.exponents = may_scale(exponents) ? exponents : pumice_none()};
+    entry_source given = {a, REAL_HALF, .rows = lift, lift, statuses.codes, PUMICE_NOT_FINITE};
     TRY(map_entries(ctx, &given, l, false));
     TRY(factor_definite(ctx, l, PUMICE_PRECISION_FULL));
-    if (a.location != PUMICE_CPU) // LAPACK leaves the zeros alone
-        TRY(map_entries(ctx, &(entry_source){l, ONE_HALF}, l, false));
+    lift.divides = true;
+    if (lift.exponents.data) // also for the zeros, which only LAPACK leaves alone
+        TRY(map_entries(ctx, &(entry_source){l, ONE_HALF, .rows = lift}, l, false));
     TRY(review(ctx, &(review_job){FIND_FAILING_MINOR, statuses, l, a, minors}));
     return review(ctx, &(review_job){PUBLISH, statuses, l});
 }
@@ -72,6 +85,7 @@ pumice_status pumice_cholesky(pumice_context *ctx, pumice_matrix a, pumice_matri
     batch_call call = {.operands = {{"a", a, INPUT},
                                     {"the factor", factor, OUTPUT, !is_blas_layout(factor)},
                                     {"minor", given.minor, OUTPUT}},
+                       .bytes_per_member = a.rows * sizeof(int32_t),
                        .plan = &given,
                        .run = run_cholesky};
     return run_factor_call(ctx, &call, factor, info);
