@@ -2,6 +2,9 @@
 #include "factor/small_job.h"
 
 #include "backend/cpu/cohorts.h"
+
+// With this many members the GPU is bound by work, of which teams do less than the blocked routines' padded kernels.
+#define GPU_CROWD 256
 #include "core/arena.h"
 
 // Up to this order, a cohort is faster than the blocked routines even for one matrix.
@@ -10,8 +13,10 @@
 #define FILLED_AT_LARGEST 0.9
 
 bool suits_teams(const pumice_context *ctx, pumice_device device, pumice_type type, int64_t order, int64_t batch) {
-    if (device != PUMICE_CPU)
-        return order <= tuned(ctx, FACTOR_GPU_TEAM_MAX_N, type);
+    if (device != PUMICE_CPU) {
+        int64_t alone = tuned(ctx, FACTOR_GPU_TEAM_MAX_N, type);
+        return order <= alone + (batch < GPU_CROWD ? 0 : alone / (type == PUMICE_COMPLEX128 ? 4 : 2));
+    }
     int64_t most = tuned(ctx, FACTOR_CPU_TEAM_MAX_N, type);
     int64_t lanes = MAX(widest_lanes(ctx, type) / (int64_t)pumice_type_size(pumice_real_type(type)), 1);
     double filled = (double)batch / (double)round_up(MAX(batch, 1), lanes);

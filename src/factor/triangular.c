@@ -12,10 +12,16 @@ static pumice_matrix as_lower(pumice_matrix a, blas_half half) { return half == 
 // The BLAS takes a lock in each call, so many threads with many matrices each are better off with teams.
 #define CROWD_PER_THREAD 16
 
-static bool is_for_teams(const pumice_context *ctx, pumice_matrix a) {
+// In a GPU's crowd, teams give up an inverse this many orders before a factor.
+#define INVERSE_HANDICAP 8
+
+static bool is_for_teams(const pumice_context *ctx, pumice_matrix a, int handicap) {
+    if (a.location != PUMICE_CPU)
+        return suits_teams(ctx, a.location, a.type, a.rows, 1) ||
+               suits_teams(ctx, a.location, a.type, a.rows + handicap, a.batch);
     bool is_crowd = pumice_get_threads() > 1 && a.batch >= CROWD_PER_THREAD * pumice_get_threads();
     return suits_teams(ctx, a.location, a.type, a.rows, INT64_MAX) &&
-           (a.location != PUMICE_CPU || is_crowd || a.rows <= tuned(ctx, TRIANGLE_CPU_TEAM_MAX_N, a.type));
+           (is_crowd || a.rows <= tuned(ctx, TRIANGLE_CPU_TEAM_MAX_N, a.type));
 }
 
 // The CPU can look, and spare itself a pass.
@@ -31,7 +37,7 @@ pumice_status cholesky_of_chunk(pumice_context *ctx, pumice_matrix a, blas_half 
                                 pumice_matrix minors, status_sink statuses) {
     a = as_lower(a, half);
     pumice_matrix l = as_lower(factor, half);
-    if (is_for_teams(ctx, a))
+    if (is_for_teams(ctx, a, 0))
         return run_small_job(ctx, &(small_job){SMALL_CHOLESKY, transpose(a), {0}, transpose(l), minors, statuses});
     CARVE(exponents, ctx, a.location, take_columns, a, PUMICE_INT32, a.rows, 1);
     TRY(review(ctx, &(review_job){LIFT_DIAGONAL, statuses, a, .exponents = exponents}));
@@ -57,7 +63,7 @@ static pumice_status check_finite(pumice_context *ctx, entry_source from, status
 pumice_status tri_inv_of_chunk(pumice_context *ctx, pumice_matrix a, blas_half half, bool is_unit,
                                pumice_matrix inverse, status_sink statuses) {
     pumice_matrix l = as_lower(a, half), x = as_lower(inverse, half);
-    if (is_for_teams(ctx, a))
+    if (is_for_teams(ctx, a, INVERSE_HANDICAP))
         return run_small_job(ctx, &(small_job){SMALL_TRIANGULAR_INVERSE, transpose(l), .x = transpose(x),
                                                .statuses = statuses, .is_unit = is_unit});
     TRY(clear_statuses(ctx, a, statuses));
