@@ -70,8 +70,12 @@ TEAM_INLINE real inverse_root(real x) {
     return reciprocal_sqrt(x * lift * lift) * lift;
 }
 
+// As many Hermitian blocks share a multiprocessor as their entries leave registers for. Zero asks for nothing.
+template <bool HERMITIAN> constexpr int RESIDENT_BLOCKS = HERMITIAN ? MIN(3, 16 / sizeof(scalar)) : 0;
+
 template <bool HERMITIAN>
-static __global__ void __launch_bounds__(SQUARE_THREADS) diagonal_block(const __grid_constant__ pumice_matrix view) {
+static __global__ void __launch_bounds__(SQUARE_THREADS, RESIDENT_BLOCKS<HERMITIAN>)
+    diagonal_block(const __grid_constant__ pumice_matrix view) {
     step_lines *lines = (step_lines *)dynamic_shared_memory();
     dealt_block<HERMITIAN> b;
     place_in_square(view.row_stride == 1, &b.p, &b.q);
