@@ -5,7 +5,7 @@ import pytest
 
 import pumice
 from support import stride_forms
-from systems import assert_small, definite, gaussian
+from systems import assert_small, assert_solves, definite, gaussian
 
 SIZES = (0, 1, 3, 8, 21, 40)
 
@@ -131,3 +131,12 @@ def test_a_crowd_of_small_matrices(dtype):
     a[-2, 30, 30] = -1
     with pytest.raises(pumice.LinAlgError, match="minor of order 31"):
         pumice.cholesky(a)
+
+
+@pytest.mark.gpu
+def test_a_crowd_of_matrices_just_past_the_teams_order():
+    """The limit is lowered to 8, so that a crowd's is 12."""
+    a, b = definite(np.float32, 256, 11), gaussian(np.float32, 256, 11, 1)
+    with pumice.tuning(factor_gpu_team_max_n=8):
+        check_cholesky(a, False, "cuda")
+        assert_solves(a, pumice.solve(a, b, device="cuda"), b)

@@ -49,10 +49,13 @@ static pumice_status product(pumice_context *ctx, double alpha, pumice_matrix a,
     return beta == 0 ? backend_of(ctx->device)->clear(ctx, c.data, total_bytes(c)) : PUMICE_OK;
 }
 
-static pumice_status solve_from_svd(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
-                                    status_sink statuses, least_squares_work w) {
-    const least_squares_plan *plan = call->plan;
-    TRY(svd_of_chunk(ctx, (svd_job){chunk[A], w.u, w.s, w.vh, statuses, call->operands[A].view.batch}));
+// x = V S⁺ U^H b. The pseudo-inverse of a tall matrix divides V^H, which is the smaller factor.
+static pumice_status apply_factors(pumice_context *ctx, const least_squares_plan *plan, const pumice_matrix *chunk,
+                                   status_sink statuses, least_squares_work w) {
+    if (!plan->has_b && w.u.rows > w.vh.columns && !is_empty(w.x)) {
+        TRY(take_step(ctx, &(step_job){DIVIDE_ROWS, w.s, w.vh, .cutoff = plan->cutoff}));
+        return multiply_blocks(ctx, 1, w.vh, ADJOINT, w.u, ADJOINT, 0, w.x);
+    }
     if (plan->has_b) {
         TRY(copy_checked(ctx, (entry_source){chunk[B]}, w.b, statuses, PUMICE_NOT_FINITE));
         TRY(product(ctx, 1, w.u, ADJOINT, w.b, 0, w.weights));
@@ -65,7 +68,14 @@ static pumice_status solve_from_svd(pumice_context *ctx, const batch_call *call,
         TRY(take_step(ctx, &(step_job){SUM_SQUARES, w.b, chunk[RESIDUALS]}));
     }
     TRY(take_step(ctx, &(step_job){DIVIDE_ROWS, w.s, w.weights, .cutoff = plan->cutoff}));
-    TRY(product(ctx, 1, w.vh, ADJOINT, w.weights, 0, w.x));
+    return product(ctx, 1, w.vh, ADJOINT, w.weights, 0, w.x);
+}
+
+static pumice_status solve_from_svd(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
+                                    status_sink statuses, least_squares_work w) {
+    const least_squares_plan *plan = call->plan;
+    TRY(svd_of_chunk(ctx, (svd_job){chunk[A], w.u, w.s, w.vh, statuses, call->operands[A].view.batch}));
+    TRY(apply_factors(ctx, plan, chunk, statuses, w));
     TRY(copy_checked(ctx, (entry_source){w.x}, chunk[X], statuses, PUMICE_OVERFLOW));
     TRY(review(ctx, &(review_job){PUBLISH, statuses, w.s, chunk[X]}));
     if (chunk[RESIDUALS].data)
