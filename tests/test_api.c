@@ -113,6 +113,7 @@ static void test_cancelling_inside_one_matrix(pumice_context *ctx) {
     for (int k = 0; k < ORDER * ORDER; k++)
         large[k / ORDER][k % ORDER] = k / ORDER > k % ORDER + 1 ? 0 : (float)sin((double)k * k);
     double reported = 0;
+    pumice_context_tune(ctx, "eig_cpu_core_max_n", ORDER - 1);
     pumice_context_tune(ctx, "eig_gpu_rounds_per_launch", 1);
     pumice_context_set_progress(ctx, cancel_at_once, &reported);
     EXPECT(pumice_eigvals(ctx, pumice_row_major(large, PUMICE_FLOAT32, ORDER, ORDER, 1),

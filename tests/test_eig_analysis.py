@@ -70,7 +70,7 @@ def test_schur_by_region(device, dtype, region, n, window):
 
 @pytest.mark.slow
 def test_schur_by_mask_on_every_family(device, dtype):
-    for n in (5,) if is_slow(device) else (5, 19, 150):
+    for n in (5,) if is_slow(device) else (5, 19, 200):
         a = mixture(n, dtype)
         mask = np.random.default_rng(n).random(a.shape[:-1]) < 0.4
         t, z, counts = pumice.schur(a, sort=mask, device=device)
