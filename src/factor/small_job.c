@@ -2,11 +2,10 @@
 #include "factor/small_job.h"
 
 #include "backend/cpu/cohorts.h"
+#include "core/arena.h"
 
 // With this many members the GPU is bound by work, of which teams do less than the blocked routines' padded kernels.
 #define GPU_CROWD 256
-#include "core/arena.h"
-
 // Up to this order, a cohort is faster than the blocked routines even for one matrix.
 #define ALWAYS_TEAMS_ORDER 15
 // A cohort takes as long however few of its lanes are filled. At the largest order, it pays from this share of them.

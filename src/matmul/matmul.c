@@ -71,13 +71,14 @@ static pumice_status multiply_chunk(pumice_context *ctx, const batch_call *call,
     const product_options *options = call->plan;
     if (is_empty(chunk[C]))
         return PUMICE_OK;
-    tiny_products tiny = {chunk[A], chunk[B], chunk[C], *options};
+    if (is_tiny(ctx, chunk)) {
+        tiny_products tiny = {chunk[A], chunk[B], chunk[C], *options};
 #ifdef HAS_GPU
-    if (is_tiny(ctx, chunk) && ctx->device != PUMICE_CPU)
-        return OF_TYPE(chunk[C].type, multiply_tiny)(ctx, &tiny);
+        if (ctx->device != PUMICE_CPU)
+            return OF_TYPE(chunk[C].type, multiply_tiny)(ctx, &tiny);
 #endif
-    if (is_tiny(ctx, chunk))
         return OF_TYPE(chunk[C].type, multiply_tiny_on_cpu)(ctx, &tiny);
+    }
     SCRATCH(memory, ctx);
     pumice_matrix used[OPERANDS];
     TRY(take_copies(&memory, chunk, options, used));
