@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from pumice._runtime import _thread
+from pumice._runtime import per_thread
 from support import BUILD, IS_EMULATED, TYPES, run_program
 from workload import are_equal, jobs
 
@@ -32,7 +32,7 @@ def counter(name):
 def results_with_each_failure(job, device):
     """The last is with none. A call may do without some block, and then has a result too."""
     live, countdown = counter("ledger_live_blocks"), counter("ledger_calls_to_failure")
-    _thread.contexts.clear()
+    per_thread.contexts.clear()
     at_first, turn = live.value, 1
     while True:
         before, countdown.value = live.value, turn
@@ -46,7 +46,7 @@ def results_with_each_failure(job, device):
         if not has_failed:
             break
         turn += live.value == before  # a new context sets itself up on the way, and does not ask again
-    _thread.contexts.clear()
+    per_thread.contexts.clear()
     assert live.value == at_first
 
 

@@ -37,7 +37,7 @@ def package(request):
 def native_calls(monkeypatch):
     calls, fill = [], pumice._request.Request.fill
     monkeypatch.setattr(pumice._request.Request, "fill", lambda *arguments: calls.append(1) or fill(*arguments))
-    monkeypatch.setattr(pumice._native, "signature", lambda *_: None)  # or a repeated call would pass it by
+    monkeypatch.setattr(pumice._request.journal, "calls", [])  # or a repeated call would pass it by
     return calls
 
 

@@ -11,10 +11,17 @@
 // The statuses travel as one more operand.
 #define STATUSES MAX_OPERANDS
 
+// An operand that is present, and its place in a chunk.
+typedef struct {
+    const operand *given;
+    int place;
+    bool is_staged;
+} run_operand;
+
 typedef struct {
     const batch_call *call;
-    operand operands[MAX_OPERANDS + 1];
-    bool is_staged[MAX_OPERANDS + 1];
+    run_operand operands[MAX_OPERANDS + 1];
+    const run_operand *end;
     pumice_status first_failure;
 } batch_run;
 
@@ -24,6 +31,8 @@ static int64_t batch_count(const batch_call *call) { return call->operands[0].vi
 static pumice_status find_gpu(pumice_context *ctx, const batch_call *call, pumice_device *gpu) {
     *gpu = ctx->device;
     for (const operand *o = call->operands; o < call->operands + MAX_OPERANDS; o++) {
+        if (is_none(o->view))
+            continue;
         TRY(check_view(ctx, o->name, o->view, o->role != INPUT));
         if (o->view.location == PUMICE_CPU)
             continue;
@@ -49,8 +58,8 @@ static bool must_stage(const batch_run *run, const operand *o) {
         return false;
     if (!o->view.data || o->needs_gapless || (o->view.location != run->call->device && !run->call->reads_anywhere))
         return true;
-    for (const operand *other = run->operands; o->role == INPUT && other <= run->operands + STATUSES; other++)
-        if (other->role != INPUT && other->view.data && may_overlap(o->view, other->view))
+    for (const run_operand *other = run->operands; o->role == INPUT && other < run->end; other++)
+        if (other->given->role != INPUT && other->given->view.data && may_overlap(o->view, other->given->view))
             return true;
     return false;
 }
@@ -59,9 +68,9 @@ static int64_t chunk_size(const pumice_context *ctx, const batch_run *run) {
     const batch_call *call = run->call;
     pumice_type type = call->operands[0].view.type;
     double bytes = (double)call->bytes_per_member + 1;
-    for (int k = 0; k <= STATUSES; k++)
-        if (run->is_staged[k])
-            bytes += 2.0 * (double)member_bytes(run->operands[k].view); // copy_matrix may repack it
+    for (const run_operand *o = run->operands; o < run->end; o++)
+        if (o->is_staged)
+            bytes += 2.0 * (double)member_bytes(o->given->view); // copy_matrix may repack it
     double most = (double)tuned(ctx, CHUNK_BYTES, type) / bytes;
     if (call->device == PUMICE_CPU) {
         double each = (double)tuned(ctx, CPU_CHUNK_WORK, type) / (call->work_per_member + WORK_OVERHEAD);
@@ -91,12 +100,12 @@ static pumice_status find_failure(pumice_context *ctx, batch_run *run, int64_t f
     return status;
 }
 
-static pumice_status run_staged_chunk(pumice_context *ctx, batch_run *run, int64_t first, const pumice_matrix *given,
+static pumice_status run_staged_chunk(pumice_context *ctx, batch_run *run, int64_t first, int64_t count,
                                       const pumice_matrix *chunk) {
     const batch_call *call = run->call;
-    for (int k = 0; k <= STATUSES; k++)
-        if (run->is_staged[k] && run->operands[k].role != OUTPUT)
-            TRY(copy_matrix(ctx, given[k], chunk[k]));
+    for (const run_operand *o = run->operands; o < run->end; o++)
+        if (o->is_staged && o->given->role != OUTPUT)
+            TRY(copy_matrix(ctx, pumice_members(o->given->view, first, count), chunk[o->place]));
     bool reports_first_failure = call->has_statuses && !call->info;
     status_sink statuses = {chunk[STATUSES].data, NULL};
     if (reports_first_failure && call->device != PUMICE_CPU) {
@@ -104,48 +113,57 @@ static pumice_status run_staged_chunk(pumice_context *ctx, batch_run *run, int64
         *statuses.any_failure = 0;
     }
     TRY(call->run(ctx, call, chunk, statuses));
-    for (int k = 0; k <= STATUSES; k++)
-        if (run->is_staged[k] && run->operands[k].role != INPUT && given[k].data)
-            TRY(copy_matrix(ctx, chunk[k], given[k]));
+    for (const run_operand *o = run->operands; o < run->end; o++)
+        if (o->is_staged && o->given->role != INPUT && o->given->view.data)
+            TRY(copy_matrix(ctx, chunk[o->place], pumice_members(o->given->view, first, count)));
     return reports_first_failure ? find_failure(ctx, run, first, chunk[STATUSES], statuses.any_failure) : PUMICE_OK;
 }
 
-static size_t lay_out_chunk(const batch_run *run, const pumice_matrix *given, void *memory, pumice_matrix *chunk) {
+// Gives the staged operands their room, and returns its size.
+static size_t lay_out_chunk(const batch_run *run, void *memory, pumice_matrix *chunk) {
     arena staging = {memory, 0};
-    for (int k = 0; k <= STATUSES; k++) {
-        chunk[k] = run->is_staged[k] ? gapless_like(given[k], run->call->device) : given[k];
-        if (run->is_staged[k])
-            chunk[k].data = arena_take(&staging, total_bytes(given[k]), 1, 0);
+    for (const run_operand *o = run->operands; o < run->end; o++) {
+        if (!o->is_staged)
+            continue;
+        pumice_matrix room = gapless_like(chunk[o->place], run->call->device);
+        room.data = arena_take(&staging, total_bytes(room), 1, 0);
+        chunk[o->place] = memory ? room : chunk[o->place];
     }
     return staging.used;
 }
 
 static pumice_status run_chunk(pumice_context *ctx, batch_run *run, int64_t first, int64_t count) {
-    pumice_matrix given[STATUSES + 1], chunk[STATUSES + 1];
-    for (int k = 0; k <= STATUSES; k++)
-        given[k] = pumice_members(run->operands[k].view, first, count);
+    pumice_matrix chunk[STATUSES + 1] = {0};
+    for (const run_operand *o = run->operands; o < run->end; o++)
+        chunk[o->place] = o->given->view.batch == count ? o->given->view : pumice_members(o->given->view, first, count);
     void *memory = NULL;
-    size_t bytes = lay_out_chunk(run, given, NULL, chunk);
-    if (bytes > 0)
+    size_t bytes = lay_out_chunk(run, NULL, chunk);
+    if (bytes > 0) {
         TRY(acquire_workspace(ctx, run->call->device, bytes, &memory));
-    lay_out_chunk(run, given, memory, chunk);
-    pumice_status status = run_staged_chunk(ctx, run, first, given, chunk);
+        lay_out_chunk(run, memory, chunk);
+    }
+    pumice_status status = run_staged_chunk(ctx, run, first, count, chunk);
     release_workspace(ctx, run->call->device, memory);
     return status;
 }
 
 static pumice_status run_chunks(pumice_context *ctx, const batch_call *call, pumice_device gpu) {
-    batch_run run = {.call = call};
-    for (int k = 0; k < MAX_OPERANDS; k++)
-        run.operands[k] = call->operands[k];
-    run.operands[STATUSES] = (operand){"info", status_view(call), OUTPUT, false};
+    const operand statuses = {"info", status_view(call), OUTPUT, false};
+    batch_run run;
+    run_operand *end = run.operands;
     for (int k = 0; k <= STATUSES; k++) {
-        run.is_staged[k] = must_stage(&run, &run.operands[k]);
-        if (gpu != PUMICE_CPU && run.operands[k].view.data && !is_empty(run.operands[k].view))
-            TRY(cuda_backend.check_location(ctx, run.operands[k].name, run.operands[k].view));
+        const operand *given = k == STATUSES ? &statuses : &call->operands[k];
+        if (!is_none(given->view))
+            *end++ = (run_operand){given, k};
+    }
+    run.call = call, run.end = end, run.first_failure = PUMICE_OK;
+    for (run_operand *o = run.operands; o < end; o++) {
+        o->is_staged = must_stage(&run, o->given);
+        if (gpu != PUMICE_CPU && o->given->view.data && !is_empty(o->given->view))
+            TRY(cuda_backend.check_location(ctx, o->given->name, o->given->view));
     }
 
-    int64_t total = batch_count(call), size = total > 0 ? chunk_size(ctx, &run) : 0;
+    int64_t total = batch_count(call), size = total > 1 ? chunk_size(ctx, &run) : total;
     for (int64_t first = 0; first < total; first += size) {
         ctx->chunk_start = (double)first / (double)total;
         ctx->chunk_share = (double)MIN(size, total - first) / (double)total;

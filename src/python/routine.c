@@ -20,13 +20,13 @@ int to_context(PyObject *capsule, pumice_context **ctx) {
     return *ctx != NULL;
 }
 
-PyObject *run_prepared(const prepared_call *call, pumice_context *ctx, unsigned long long stream) {
+PyObject *run_prepared(const prepared_call *call, char *const *data, pumice_context *ctx, unsigned long long stream) {
     pumice_context_set_stream(ctx, (void *)(uintptr_t)stream); // NOLINT(performance-no-int-to-ptr)
     pumice_status failure = PUMICE_OK;
     int64_t failed_index = INT64_MAX;
     for (int64_t run = 0, runs = count_runs(&call->batch); run < runs; run++) {
         pumice_matrix views[MAX_TENSORS];
-        views_of_run(&call->batch, run, views);
+        views_of_run(&call->batch, data, run, views);
         PyThreadState *thread = PyEval_SaveThread();
         pumice_status status = call->routine.call(ctx, views, call->options);
         PyEval_RestoreThread(thread);
@@ -73,5 +73,8 @@ PyObject *run_routine(const routine *r, PyObject *arguments) {
             return NULL;
     if (!read_tensors(capsules, r->core_dimensions, r->tensors, capsules[r->tensors - 1] != Py_None, &call.batch))
         return NULL;
-    return ctx ? run_prepared(&call, ctx, stream) : keep_prepared(&call);
+    char *data[MAX_TENSORS];
+    for (int k = 0; k < r->tensors; k++)
+        data[k] = call.batch.views[k].data;
+    return ctx ? run_prepared(&call, data, ctx, stream) : keep_prepared(&call);
 }

@@ -24,7 +24,7 @@ typedef struct {
     tensor_batch batch;
 } prepared_call;
 
-// Returns None, or the first failure.
-PyObject *run_prepared(const prepared_call *call, pumice_context *ctx, unsigned long long stream);
+// On tensors that start at `data`. Returns None, or the first failure.
+PyObject *run_prepared(const prepared_call *call, char *const *data, pumice_context *ctx, unsigned long long stream);
 // Takes (context, stream, tuple of numbers, list of capsules or None). With None for a context it returns the call.
 PyObject *run_routine(const routine *r, PyObject *arguments);

@@ -153,12 +153,13 @@ static int64_t position(const tensor_batch *batch, int64_t run, int64_t member, 
     return sum;
 }
 
-void views_of_run(const tensor_batch *batch, int64_t run, pumice_matrix *views) {
+void views_of_run(const tensor_batch *batch, char *const *data, int64_t run, pumice_matrix *views) {
     for (int k = 0; k < batch->tensors; k++) {
         views[k] = batch->views[k];
-        int64_t size = (int64_t)pumice_type_size(views[k].type);
-        if (views[k].data)
-            views[k].data = (char *)views[k].data + size * position(batch, run, 0, batch->strides[k]);
+        views[k].data = data[k];
+        if (data[k] && run > 0)
+            views[k].data =
+                data[k] + (int64_t)pumice_type_size(views[k].type) * position(batch, run, 0, batch->strides[k]);
     }
 }
 

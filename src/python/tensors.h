@@ -31,7 +31,8 @@ bool read_tensors(PyObject *const *capsules, const int *core_dimensions, int cou
 bool read_indices(PyObject *capsule, pumice_matrix *view, int *bits);
 
 int64_t count_runs(const tensor_batch *batch);
-void views_of_run(const tensor_batch *batch, int64_t run, pumice_matrix *views);
+// Of tensors with the batch's layouts that start at `data`.
+void views_of_run(const tensor_batch *batch, char *const *data, int64_t run, pumice_matrix *views);
 // The place of a run's member among all the members, in row-major order.
 int64_t flat_index(const tensor_batch *batch, int64_t run, int64_t member);
 

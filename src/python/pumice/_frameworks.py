@@ -5,7 +5,8 @@ A framework is never imported here: its arrays can only exist once the caller ha
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
+from operator import methodcaller
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,6 +23,11 @@ _FROM_ML_DTYPES = NARROW_TYPES[1:]  # NumPy can neither name these by itself nor
 _NO_SYNCHRONISATION = -1  # DLPack's stream for a consumer that uses the producer's own
 _DEFAULT_STREAM = 1
 _NO_DERIVATIVE = "this routine cannot be differentiated or traced: give it plain arrays, as with detach()"
+_export_from_cupy = methodcaller("__dlpack__", stream=_NO_SYNCHRONISATION)
+# Of a call that may be repeated: the class of its arrays, their export unless they are NumPy's, the stream, and a bit
+# for each array that autograd follows.
+Setting = tuple[type, Callable[[Any], object] | None, int, int]
+constant_settings: dict[type, Setting] = {}
 
 
 class Source:
@@ -93,17 +99,9 @@ class Source:
         """Of an array from `empty`."""
         return self.export(array)
 
-    def export_plain(self, arguments: Sequence[Any]) -> list[Any] | None:
-        """The arguments with capsules for the arrays like the input; None if one needs more care than that."""
-        kind = type(self.array)
-        try:
-            return [x.__dlpack__() if type(x) is kind else x for x in arguments]
-        except BufferError:
-            return None
-
-    def maker(self, shape: tuple[int, ...], dtype: Any) -> Callable[[], Any]:
-        """Of empty arrays, for calls that `export_plain` accepts."""
-        return partial(self.module.empty, shape, dtype)
+    def maker(self, like: Any) -> Callable[[], Any]:
+        """Of empty arrays like a result, for calls that have a `Setting`."""
+        return partial(self.module.empty, like.shape, like.dtype)
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         if type_name in _FROM_ML_DTYPES:
@@ -130,12 +128,7 @@ class CuPySource(Source):
         return bool(self._stream.is_capturing())
 
     def export(self, array: Any) -> object:
-        return array.__dlpack__(stream=_NO_SYNCHRONISATION)
-
-    def export_plain(self, arguments: Sequence[Any]) -> list[Any] | None:
-        if self.is_recording(()) or self.device != cuda(self.module.cuda.runtime.getDevice()):
-            return None
-        return [self.export(x) if type(x) is self.module.ndarray else x for x in arguments]
+        return _export_from_cupy(array)
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         with self.array.device:
@@ -144,6 +137,15 @@ class CuPySource(Source):
     def zeros(self, shape: tuple[int, ...], type_name: str) -> Any:
         with self.array.device:
             return super().zeros(shape, type_name)
+
+
+def _is_intercepted(torch: Any) -> bool:
+    """Whether PyTorch is compiling, transforming or watching its operators."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+    )
 
 
 class TorchSource(Source):
@@ -186,7 +188,7 @@ class TorchSource(Source):
 
     def are_plain(self, inputs: Sequence[Any]) -> bool:
         """Whether PyTorch has no interest in a call on them. A batched or wrapped tensor has no storage."""
-        if self._is_transformed or self.array.is_meta or self.module._C._len_torch_dispatch_stack():
+        if _is_intercepted(self.module) or self.array.is_meta:
             return False
         for x in inputs:
             if x is not None and (not self.module._C._has_storage(x) or self.carries_derivative(x)):
@@ -208,22 +210,10 @@ class TorchSource(Source):
     def export_result(self, array: Any) -> object:
         return self.module.to_dlpack(array)
 
-    def export_plain(self, arguments: Sequence[Any]) -> list[Any] | None:
-        kind, capsules = self.module.Tensor, []
-        if self.is_recording(()) or self._has_duals or self.module._C._len_torch_dispatch_stack():
-            return None
-        try:
-            for x in arguments:
-                is_tensor = type(x) is kind
-                if is_tensor and (x.is_conj() or x.is_neg() or (self._has_grad and x.requires_grad)):
-                    return None
-                capsules.append(self.module.to_dlpack(x) if is_tensor else x)
-        except (BufferError, RuntimeError):  # it has no storage
-            return None
-        return capsules
-
-    def maker(self, shape: tuple[int, ...], dtype: Any) -> Callable[[], Any]:
-        return partial(self.module.empty, shape, dtype=dtype, device=self._device)
+    def maker(self, like: Any) -> Callable[[], Any]:
+        return partial(
+            self.module.empty_strided, tuple(like.shape), like.stride(), dtype=like.dtype, device=like.device
+        )
 
     def empty(self, shape: tuple[int, ...], type_name: str) -> Any:
         return self.module.empty(shape, dtype=getattr(self.module, type_name), device=self._device)
@@ -409,20 +399,37 @@ def source_of(array: Any, types: tuple[str, ...] = FLOATING_TYPES) -> Source:
     raise TypeError(f"the type must be {', '.join(types[:-1])} or {types[-1]}, not {found.type_name}")
 
 
-@cache
-def _any_numpy_array() -> Source:
-    return Source([])
+def _torch_setting(torch: Any, arguments: Sequence[Any]) -> Setting | None:
+    if _is_intercepted(torch) or torch.autograd.forward_ad._current_level >= 0:
+        return None
+    first, kind, marks = arguments[0], torch.Tensor, 0
+    stream = torch._C._cuda_getCurrentRawStream(first.get_device()) if first.is_cuda else 0
+    if stream and torch.cuda.is_current_stream_capturing():
+        return None
+    for x in arguments:
+        if type(x) is kind:
+            if x.is_conj() or x.is_neg():
+                return None
+            marks += marks + x.requires_grad
+    return kind, torch.to_dlpack, stream, marks if marks and torch.is_grad_enabled() else 0
 
 
-def plain_source(arguments: Sequence[Any]) -> Source | None:
-    """For a first argument of the very class of NumPy's, PyTorch's or CuPy's arrays."""
-    kind = type(arguments[0]) if arguments else object
+def _cupy_setting(cupy: Any, first: Any) -> Setting | None:
+    stream = cupy.cuda.get_current_stream()
+    if first.device.id != cupy.cuda.runtime.getDevice() or stream.is_capturing():
+        return None
+    return cupy.ndarray, _export_from_cupy, stream.ptr, 0
+
+
+def setting_of(arguments: Sequence[Any]) -> Setting | None:
+    """For a first argument of the very class of NumPy's, PyTorch's or CuPy's arrays, outside any capture or trace."""
+    kind = type(arguments[0])
     name = kind.__module__, kind.__name__
-    if name == ("numpy", "ndarray"):
-        return _any_numpy_array()
     if name == ("torch", "Tensor"):
-        return TorchSource(arguments[0])
-    return CuPySource(arguments[0]) if name == ("cupy", "ndarray") else None
+        return _torch_setting(sys.modules["torch"], arguments)
+    if name == ("numpy", "ndarray"):
+        return constant_settings.setdefault(kind, (kind, None, 0, 0))
+    return _cupy_setting(sys.modules["cupy"], arguments[0]) if name == ("cupy", "ndarray") else None
 
 
 def is_differentiated(x: Any) -> bool:

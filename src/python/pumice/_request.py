@@ -54,6 +54,7 @@ def spread(arrays: Iterable[Any], present: Iterable[object]) -> list[Any]:
 
 class _Journal(threading.local):
     calls: list[Any] | None = None  # while this thread records them
+    failure: tuple[int, int, str] | None = None  # of the next call, which has been made already
 
 
 journal = _Journal()
@@ -92,7 +93,8 @@ class Request:
 
     def fill(self, source: "Source", inputs: Sequence[Any], results: Sequence[Any]) -> None:
         capsules, target = self.capsules(source, inputs, results), context(self.device_for(source), source.allocator)
-        if failure := getattr(_native, self.routine)(target, source.stream, self.options, capsules):
+        failure, journal.failure = journal.failure, None
+        if failure := failure or getattr(_native, self.routine)(target, source.stream, self.options, capsules):
             raise member_error(tuple(inputs[0].shape[:-2]), *failure)
 
     def device_for(self, source: "Source") -> int:

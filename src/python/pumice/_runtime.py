@@ -54,18 +54,18 @@ class _PerThread(threading.local):
         self.tuning: dict[str, int] = {}
 
 
-_thread = _PerThread()
+per_thread = _PerThread()
 
 
 def _apply_tuning(target: object) -> None:
     _native.tune(target, None, 0)
-    for name, value in _thread.tuning.items():
+    for name, value in per_thread.tuning.items():
         _native.tune(target, name, value)
 
 
 def context(device: int, allocator: Allocator = ()) -> object:
     """This thread's context for the device."""
-    contexts, key = _thread.contexts, (device, allocator)
+    contexts, key = per_thread.contexts, (device, allocator)
     if key not in contexts:
         contexts[key] = _native.create_context(*key)
         _apply_tuning(contexts[key])
@@ -74,15 +74,15 @@ def context(device: int, allocator: Allocator = ()) -> object:
 
 def _set_tuning(values: dict[str, int]) -> None:
     context(CPU)  # so that some context checks the names
-    _thread.tuning = values
-    for target in _thread.contexts.values():
+    per_thread.tuning = values
+    for target in per_thread.contexts.values():
         _apply_tuning(target)
 
 
 @contextmanager
 def tuning(**values: int) -> Iterator[None]:
     """Overrides crossovers and block sizes in this thread, for tests and benchmarks. The names may change."""
-    before = _thread.tuning
+    before = per_thread.tuning
     try:
         _set_tuning(before | values)
         yield

@@ -150,6 +150,7 @@ def _factor(a: Any, type_name: str | None, precision: Precision, assume_a: Struc
     return tuple(call("lu_factor", _options(precision, assume_a, lower), source, outputs, *how))
 
 
+@repeatable
 def lu_factor(
     a: Any,
     *,

@@ -10,6 +10,7 @@ from torch.autograd import forward_ad
 from ._arguments import type_of
 from ._derivatives import RULES, pull_back, substitute
 from ._frameworks import TorchSource
+from ._repeat import Stage, repeatable
 from ._request import Request, spread
 
 _ROUTINES = (*RULES, "schur", "lu_factor", "cond_estimate", "select")
@@ -68,15 +69,16 @@ def _pull_back_some(
     return {k: g for k, g in enumerate(found) if g is not None}
 
 
-def _backward(ctx: Any, gradients: Sequence[Any], needs: Sequence[bool]) -> list[Any]:
-    inputs, results = _recalled(ctx)
+def _backward(
+    request: Request, inputs: Sequence[Any], results: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
+) -> list[Any]:
     wanted = [type_of(x) if is_needed else None for x, is_needed in zip(inputs, needs, strict=True)]
     is_batched = torch._C._functorch.is_legacy_batchedtensor
     batched = {k: g for k, g in enumerate(gradients) if g is not None and is_batched(g)}
     if not batched:
-        return pull_back(ctx.request, inputs, results, gradients, wanted)
+        return pull_back(request, inputs, results, gradients, wanted)
     # The older vmap, behind jacobian(vectorize=True) and is_grads_batched, takes no rules; so the newer one stands in.
-    reverse = partial(_pull_back_some, ctx.request, inputs, results, wanted)
+    reverse = partial(_pull_back_some, request, inputs, results, wanted)
     others = {k: g for k, g in enumerate(gradients) if g is not None}
     stacked = {k: torch._remove_batch_dim(g, 1, 0, 0) for k, g in batched.items()}
     found = torch.func.vmap(lambda some: reverse(others | some))(stacked)
@@ -103,8 +105,8 @@ def _register(routine: str) -> None:
         _remember(ctx, *_decode(routine, *inputs), output)
 
     def backward(ctx: Any, gradients: Sequence[Any]) -> tuple[Any, ...]:
-        inputs, needs = _recalled(ctx)[0], iter(ctx.needs_input_grad[0])
-        found = _backward(ctx, gradients, [x is not None and next(needs) for x in inputs])
+        (inputs, results), needs = _recalled(ctx), iter(ctx.needs_input_grad[0])
+        found = _backward(ctx.request, inputs, results, gradients, [x is not None and next(needs) for x in inputs])
         others: list[Any] = [[] if needs == [] else None for needs in ctx.needs_input_grad[1:]]
         return [g for g, x in zip(found, inputs, strict=True) if x is not None], *others
 
@@ -133,7 +135,7 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        return None, *_backward(ctx, gradients, ctx.needs_input_grad[1:])
+        return None, *_backward(ctx.request, *_recalled(ctx), gradients, ctx.needs_input_grad[1:])
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
@@ -160,6 +162,39 @@ class _TransformedCall(_Call):
             for x, d in zip(inputs, dimensions[1:], strict=True)
         ]
         return tuple(_differentiable(TorchSource(stacked[0]), request, stacked)), 0
+
+
+class _RepeatedCall(torch.autograd.Function):  # type: ignore[misc]
+    """Joins to the graph the results of a call that has been made."""
+
+    @staticmethod
+    def forward(ctx: Any, made: tuple[Any, list[Any]], *inputs: Any) -> tuple[Any, ...]:
+        ctx.reverse, results = made
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*inputs, *results)
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        return ctx.reverse(*ctx.saved_tensors, *gradients, *ctx.needs_input_grad)
+
+
+def attaching(request: Request, places: Sequence[int | None], first_result: int) -> Stage:
+    """The stage of a repeated call that gives its results their derivative. The reverse rule is repeated too."""
+    inputs, results = len(places), sum(map(bool, (*request.outputs, not request.raises)))
+
+    @repeatable
+    def reverse(*given: Any) -> tuple[Any, ...]:
+        saved, gradients = given[: inputs + results], given[inputs + results :][:results]
+        return None, *_backward(request, saved[:inputs], saved[inputs:], gradients, given[-inputs:])
+
+    def attach(pool: list[Any]) -> list[Any]:
+        pool[first_result:] = _RepeatedCall.apply(
+            (reverse, pool[first_result:]), *[None if k is None else pool[k] for k in places]
+        )
+        return pool
+
+    return attach
 
 
 def _apply(request: Request, inputs: Sequence[Any]) -> list[Any]:
