@@ -28,7 +28,7 @@ def inner(xs, ys):
 
 
 @pytest.mark.parametrize("pencil", range(4))
-@pytest.mark.parametrize(("n", "team_max_n"), [(1, 32), (3, 32), (7, 32), (13, 32), (19, 32), (5, 0), (70, 32)])
+@pytest.mark.parametrize(("n", "team_max_n"), [*((n, 32) for n in (1, 3, 4, 7, 13, 16, 19, 32, 70)), (5, 0)])
 def test_forward_is_the_derivative_and_reverse_its_adjoint(device, dtype, pencil, n, team_max_n):
     if is_slow(device) and n > 19:
         n, team_max_n = 18, 16
@@ -38,7 +38,7 @@ def test_forward_is_the_derivative_and_reverse_its_adjoint(device, dtype, pencil
     w, v = (x.astype(np.result_type(dtype, 1j) if np.iscomplexobj(x) else np.finfo(dtype).dtype) for x in (w, v))
     k, options = Algebra(v, device), (pencil > 0, max(pencil - 1, 0))
     cotangents = [gaussian(x.dtype, *x.shape) for x in (w, v)]
-    with pumice.tuning(derivative_team_max_n=team_max_n):
+    with pumice.tuning(derivative_team_max_n=team_max_n, eig_cpu_lanes_min_batch=0):
         found = forward(k, options, v, w, [*changes, None][:2])
         gradients = reverse(k, options, v, w, cotangents, [dtype.__name__, dtype.__name__ if pencil else None])
     tolerance = max(1e-6, 100 * n * np.finfo(dtype).eps)

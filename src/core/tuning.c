@@ -55,8 +55,8 @@ static const struct {
     [SOLVE_WAITS_MIN_N] = {"solve_waits_min_n", ALL(1025)},
     // Batched products up to this size are ours; the library's above.
     [MATMUL_TINY_MAX_N] = {"matmul_tiny_max_n", ALL(8)},
-    // A team evaluates a whole derivative up to this order; above, the library does its products and solves.
-    [DERIVATIVE_TEAM_MAX_N] = {"derivative_team_max_n", ALL(16)},
+    // A team evaluates a whole derivative up to this order, or 32 on a GPU; above, the library multiplies and solves.
+    [DERIVATIVE_TEAM_MAX_N] = {"derivative_team_max_n", ALL(64)},
     // On the GPU, long rows are cut into segments of 2^this entries.
     [OPERATOR_SEGMENT_BITS] = {"operator_segment_bits", ALL(7)},
     // A dense matrix in a narrow format is widened this much at a time.

@@ -9,7 +9,9 @@
 #include "derivative/job.h"
 
 // Five squares of this order fit in the shared memory of every supported GPU.
-#define LARGEST_TEAM_ORDER 32
+#define LARGEST_GPU_TEAM_ORDER 32
+// Above this, the CPU's lanes beat the library only if the batch fills them.
+#define LARGEST_ORDER_IN_IDLE_LANES 16
 // A square's entries are counted in an int.
 #define LARGEST_ORDER 46340
 // Wide enough for the rounding errors that part repeated eigenvalues, which grow with their condition.
@@ -44,6 +46,8 @@ static pumice_status run_with_library(pumice_context *ctx, derivative_job job) {
             columns.steps[columns.step_count++] = *step;
             continue;
         }
+        if (step->kind == SOLVE)
+            columns.steps[columns.step_count++] = (rule_step){LOAD, step->left, VECTORS, 0, step->is_left_adjoint};
         if (columns.step_count > 0)
             TRY(run_steps(ctx, &columns));
         columns.step_count = 0;
@@ -58,7 +62,10 @@ static pumice_status run_with_library(pumice_context *ctx, derivative_job job) {
 }
 
 static bool is_for_teams(const pumice_context *ctx, pumice_matrix v) {
-    return v.rows <= MIN(tuned(ctx, DERIVATIVE_TEAM_MAX_N, v.type), LARGEST_TEAM_ORDER);
+    int64_t most = ctx->device != PUMICE_CPU                   ? LARGEST_GPU_TEAM_ORDER
+                   : lane_bytes_for(ctx, v.type, v.batch) == 0 ? LARGEST_ORDER_IN_IDLE_LANES
+                                                               : LARGEST_ORDER;
+    return v.rows <= MIN(tuned(ctx, DERIVATIVE_TEAM_MAX_N, v.type), most);
 }
 
 static pumice_status run_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
@@ -69,7 +76,7 @@ static pumice_status run_chunk(pumice_context *ctx, const batch_call *call, cons
         job.operands[k] = chunk[k];
     if (job.n == 0)
         return PUMICE_OK;
-    return is_for_teams(ctx, chunk[VECTORS]) ? run_steps(ctx, &job) : run_with_library(ctx, job);
+    return is_for_teams(ctx, call->operands[VECTORS].view) ? run_steps(ctx, &job) : run_with_library(ctx, job);
 }
 
 static const char *const names[] = {

@@ -20,7 +20,7 @@ typedef enum {
     PROJECT,  // takes from the columns of X what would change an eigenvector's length or phase, or the adjoint of that
     DIVIDE,   // Y by the gaps between the eigenvalues; its diagonal is their change. X is the part of B.
     MULTIPLY, // to = left right, each perhaps an adjoint
-    SOLVE     // to = left⁻¹ to, where `left` comes just before `to`, and is spoilt
+    SOLVE     // to = V⁻¹ to, or with V's adjoint; `left` comes just before `to`, and is spoilt
 } step_kind;
 
 typedef struct {

@@ -19,8 +19,7 @@ static void load(derivative_job *job, square_name to, derivative_operand from) {
 }
 
 static void solve_with_vectors(derivative_job *job, square_name to, bool is_adjoint) {
-    append(job, (rule_step){LOAD, to - 1, VECTORS, .is_left_adjoint = is_adjoint});
-    append(job, (rule_step){SOLVE, to, to - 1});
+    append(job, (rule_step){SOLVE, to, to - 1, .is_left_adjoint = is_adjoint});
 }
 
 // The basis in which a matrix of the pencil is diagonal.
