@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pumice
-from support import stride_forms
+from support import is_slow, stride_forms
 from systems import gaussian
 
 ml_dtypes = pytest.importorskip("ml_dtypes")
@@ -23,6 +23,13 @@ def assert_close(result, expected):
     np.testing.assert_allclose(result, expected, atol=100 * np.finfo(result.dtype).eps)
 
 
+@pytest.fixture(params=["own kernels", "library"])
+def route(request):
+    with pumice.tuning(**{"matmul_tiny_max_n": 0} if request.param == "library" else {}):
+        yield
+
+
+@pytest.mark.usefixtures("route")
 @pytest.mark.parametrize(
     ("m", "k", "n"),
     [(3, 4, 2), (1, 1, 1), (7, 7, 6), (3, 0, 2), (13, 9, 11), (13, 9, 1), (1, 9, 11), (10, 0, 3), (0, 3, 10)],
@@ -36,6 +43,7 @@ def test_every_layout_and_conjugation(device, dtype, m, k, n):
         assert_close(out, alpha * (a.conj() if conj_a else a) @ (b.conj() if conj_b else b) + beta * c)
 
 
+@pytest.mark.usefixtures("route")
 @pytest.mark.parametrize("n", [3, 12])
 def test_strides_vectors_and_broadcasting(device, n):
     a, b = gaussian(np.float64, 3, n, n), gaussian(np.float64, 2, 1, n, 5, seed=1)
@@ -47,6 +55,36 @@ def test_strides_vectors_and_broadcasting(device, n):
         assert_close(pumice.matmul(x, y, out=np.full(np.shape(x @ y), np.nan), device=device), x @ y)
 
 
+@pytest.mark.usefixtures("route")
+def test_every_edge_and_stride(device, dtype):
+    """Integers make every product exact, and NaN lies round each operand."""
+    random = np.random.default_rng(0)
+
+    def operand(rows, columns):
+        steps = random.choice([1, 1, 1, 2, -1], 2)
+        room = np.full((3, 2 * max(rows, columns) + 2, 2 * max(rows, columns) + 2), np.nan, dtype)
+        x = (room.mT if random.integers(2) else room)[:, 1:-1, 1:-1][:, :: steps[0], :: steps[1]][:, :rows, :columns]
+        x[...] = np.round(4 * gaussian(dtype, *x.shape, seed=random))
+        return x, room
+
+    for _ in range(25 if is_slow(device) else 150):
+        m, k, n = random.choice([1, 1, 1, 2, 3, 4, 5, 8, 9, 16, 19, 33, 70], 3)
+        (a, _), (b, _), (out, room) = operand(m, k), operand(k, n), operand(m, n)
+        conj_a, conj_b, beta = random.random(3) < 0.25
+        expected = (a.conj() if conj_a else a) @ (b.conj() if conj_b else b) + beta * out
+        pumice.matmul(a, b, beta=int(beta), out=out, conj_a=conj_a, conj_b=conj_b, device=device)
+        assert np.array_equal(out, expected)
+        assert np.isfinite(room).sum() == out.size
+
+
+@pytest.mark.parametrize("k", [130, 300, 1536, 1537, 9000])
+def test_long_sums_with_a_vector(device, dtype, k):
+    a, x = (np.round(4 * gaussian(dtype, 3, rows, k, seed=rows)) for rows in (9, 1))
+    for left, right in (a, x.mT), (x, a.mT), (a.mT.copy().mT, x.mT):
+        assert np.array_equal(pumice.matmul(left, right, device=device), left @ right)
+
+
+@pytest.mark.usefixtures("route")
 def test_out_may_be_an_input(device):
     a = gaussian(np.float64, 20, 20)
     expected = a @ a + a

@@ -2,16 +2,27 @@
 #include <limits.h>
 
 #include "backend/batch.h"
+#include "backend/cpu/cohorts.h"
 #include "backend/cpu/variants.h"
 #include "backend/entries.h"
 #include "backend/scratch.h"
 #include "core/narrow.h"
 #include "matmul/tiny.h"
 
-// The tiny kernel has a block of 256 threads for at least one member.
-#define LARGEST_TINY 16
-// Above this, the BLAS makes up for its call with its vectors.
-#define LARGEST_COMPLEX_ON_CPU 4
+// Beyond its tiny order the GPU's kernel takes so much work in all, counted in bytes of one factor, or a vector's
+// products with so many rows; but no more terms for a thread than this.
+#define LAUNCH_BOUND_BYTES 3e7
+#define MOST_VECTOR_ROWS 1e7
+#define MOST_TERMS_PER_THREAD 48
+// cuBLAS reads longer ones faster.
+#define SHORT_COMPLEX_ROW 16
+// Above this, the CPU is faster with vectors.
+#define LARGEST_WITHOUT_VECTORS 3
+// The CPU's small kernel takes as much work as a cube of so many times the tiny order, any product with up to so many
+// columns, and a row times a matrix of up to so many entries.
+#define SMALL_ORDERS(type) (is_complex_type(type) ? 3 : 7)
+#define FEW_COLUMNS 4
+#define SMALL_ROW_WORK 8192
 // Tensor cores read a member by pointer only from such a boundary.
 #define INDIRECT_ALIGNMENT 16
 
@@ -23,12 +34,66 @@ static product_options options_of(const pumice_matmul_options *o) {
 
 static bool reads_c(const product_options *o) { return o->beta[0] != 0 || o->beta[1] != 0; }
 
-static bool is_tiny(const pumice_context *ctx, const pumice_matrix *m) {
-    int64_t most = ctx->device != PUMICE_CPU    ? LARGEST_TINY
-                   : is_complex_type(m[A].type) ? LARGEST_COMPLEX_ON_CPU
-                                                : CPU_TINY_DEPTH;
-    return !is_narrow_type(m[A].type) && (ctx->device != PUMICE_CPU || m[A].columns > 0) &&
-           MAX(MAX(m[A].rows, m[A].columns), m[B].columns) <= MIN(tuned(ctx, MATMUL_TINY_MAX_N, m[A].type), most);
+typedef struct {
+    product_options options;
+    tiny_kernel *kernel; // NULL for the library
+    bool is_transposed;  // for that kernel
+} product_plan;
+
+static tiny_products products_of(const pumice_matrix *m, const product_plan *plan) {
+    if (!plan->is_transposed)
+        return (tiny_products){m[A], m[B], m[C], plan->options};
+    tiny_products p = {transpose(m[B]), transpose(m[A]), transpose(m[C]), plan->options};
+    p.options.conjugates_a = plan->options.conjugates_b, p.options.conjugates_b = plan->options.conjugates_a;
+    return p;
+}
+
+// The product is turned so that vectors run along lines without gaps. The kernel reads a matrix once for a vector, as
+// the BLAS does; but it has no blocking, and gives a member one thread.
+static inline bool suits_small_kernel(const pumice_context *ctx, const pumice_matrix *m, int64_t tiny_order,
+                                      product_plan *plan) {
+    bool is_a_by_columns = m[A].row_stride == 1 && m[A].column_stride != 1;
+    plan->is_transposed = m[C].columns == 1 ? m[C].rows > 1 && is_a_by_columns
+                                            : m[B].column_stride != 1 && (m[C].rows == 1 || is_a_by_columns);
+    tiny_products p = products_of(m, plan);
+    double work = (double)p.c.rows * (double)p.c.columns * (double)p.a.columns;
+    double order = (double)(SMALL_ORDERS(p.c.type) * tiny_order);
+    bool is_small = work <= (p.c.rows == 1 ? SMALL_ROW_WORK : order * order * order);
+    bool is_streamed = p.c.columns <= FEW_COLUMNS && (p.c.columns == 1 || p.a.column_stride == 1) &&
+                       (p.c.batch >= pumice_get_threads() || !is_blas_layout(p.a));
+    return tiny_order > 0 && (is_small || is_streamed) && widest_lanes(ctx, p.c.type) > 0 &&
+           (member_bytes(p.b) <= PACKED_BYTES || (!must_pack(&p) && is_blas_layout(p.b)));
+}
+
+static inline bool suits_gpu_kernel(const pumice_matrix *m, product_plan *plan) {
+    plan->is_transposed = m[C].rows == 1;
+    tiny_products p = products_of(m, plan);
+    double entries = (double)p.c.rows * (double)p.c.columns * (double)p.c.batch;
+    double bytes = entries * (double)(p.a.columns + 1) * (double)pumice_type_size(p.c.type);
+    bool is_streamed =
+        p.c.columns == 1 && (!is_complex_type(p.c.type) || p.a.columns <= SHORT_COMPLEX_ROW || !is_blas_layout(p.a));
+    return p.a.columns <= (int64_t)MOST_TERMS_PER_THREAD * sharers_of_entry(&p) &&
+           (bytes <= LAUNCH_BOUND_BYTES || (is_streamed && entries <= MOST_VECTOR_ROWS));
+}
+
+static tiny_kernel *own_kernel(const pumice_context *ctx, const pumice_matrix *m, product_plan *plan) {
+    pumice_type type = m[A].type;
+    if (is_narrow_type(type))
+        return NULL;
+    int64_t order = MAX(MAX(m[A].rows, m[A].columns), m[B].columns), tiny_order = tuned(ctx, MATMUL_TINY_MAX_N, type);
+#ifdef HAS_GPU
+    if (ctx->device != PUMICE_CPU)
+        return order <= tiny_order || (tiny_order > 0 && suits_gpu_kernel(m, plan)) ? OF_TYPE(type, multiply_tiny)
+                                                                                    : NULL;
+#endif
+    if (is_empty(m[A]) || is_empty(m[B]))
+        return NULL;
+#ifdef __x86_64__
+    if (order > LARGEST_WITHOUT_VECTORS && suits_small_kernel(ctx, m, tiny_order, plan))
+        return OF_TYPE(type, multiply_small_on_cpu);
+#endif
+    plan->is_transposed = false;
+    return order <= MIN(tiny_order, CPU_TINY_DEPTH) ? OF_TYPE(type, multiply_tiny_on_cpu) : NULL;
 }
 
 // The CPU's BLAS has no narrow types, and no BLAS conjugates without transposing.
@@ -68,21 +133,17 @@ static pumice_status multiply_copies(pumice_context *ctx, const pumice_matrix *g
 static pumice_status multiply_chunk(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,
                                     status_sink statuses) {
     (void)statuses;
-    const product_options *options = call->plan;
+    const product_plan *plan = call->plan;
     if (is_empty(chunk[C]))
         return PUMICE_OK;
-    if (is_tiny(ctx, chunk)) {
-        tiny_products tiny = {chunk[A], chunk[B], chunk[C], *options};
-#ifdef HAS_GPU
-        if (ctx->device != PUMICE_CPU)
-            return OF_TYPE(chunk[C].type, multiply_tiny)(ctx, &tiny);
-#endif
-        return OF_TYPE(chunk[C].type, multiply_tiny_on_cpu)(ctx, &tiny);
+    if (plan->kernel) {
+        tiny_products products = products_of(chunk, plan);
+        return plan->kernel(ctx, &products);
     }
     SCRATCH(memory, ctx);
     pumice_matrix used[OPERANDS];
-    TRY(take_copies(&memory, chunk, options, used));
-    return multiply_copies(ctx, chunk, *options, used);
+    TRY(take_copies(&memory, chunk, &plan->options, used));
+    return multiply_copies(ctx, chunk, plan->options, used);
 }
 
 static pumice_status check_product(pumice_context *ctx, const pumice_matrix *m, const product_options *o) {
@@ -107,13 +168,15 @@ pumice_status pumice_matmul(pumice_context *ctx, pumice_matrix a, pumice_matrix 
     product_options given = options ? options_of(options) : (product_options){{1}};
     pumice_matrix m[] = {a, b, c};
     TRY(check_product(ctx, m, &given));
+    product_plan plan = {given};
+    plan.kernel = own_kernel(ctx, m, &plan);
     batch_call call = {.operands = {{"a", a, INPUT}, {"b", b, INPUT}, {"c", c, reads_c(&given) ? UPDATED : OUTPUT}},
                        .device = ctx->device,
                        .work_per_member = (double)a.rows * (double)a.columns * (double)b.columns / 100,
-                       .plan = &given,
+                       .plan = &plan,
                        .run = multiply_chunk};
     m[C].location = ctx->device;
-    for (int k = 0; k < OPERANDS && !is_tiny(ctx, m); k++) {
+    for (int k = 0; k < OPERANDS && !plan.kernel; k++) {
         call.operands[k].needs_gapless = !is_blas_layout(m[k]);
         call.bytes_per_member += needs_copy(m, &given, k) ? 2 * member_bytes(m[k]) : 0;
     }

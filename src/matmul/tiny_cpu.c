@@ -1,17 +1,13 @@
 // Tiny batched products on the CPU, where a call of the BLAS costs more than the arithmetic.
 #include "backend/cpu/threads.h"
-#include "core/arena.h"
-#include "core/scalar.h"
-#include "matmul/tiny.h"
+#include "matmul/tiny_steps.h"
 
 #define MEMBERS_PER_ITEM 1024
 
 // With a constant depth, a row of a stays in registers.
 INLINE void multiply_members(const tiny_products *job, int64_t first, int64_t end, int depth) {
     const tiny_products p = *job;
-    const double *given[] = {p.options.alpha, p.options.beta};
-    scalar alpha = from_complex(complex_of((real)given[0][0], (real)given[0][1]));
-    scalar beta = from_complex(complex_of((real)given[1][0], (real)given[1][1]));
+    scalar alpha = scalar_of(p.options.alpha), beta = scalar_of(p.options.beta);
     bool conjugates = p.options.conjugates_b; // a conj(b) is conj(conj(a) b)
     for (int64_t member = first; member < end; member++) {
         for (int64_t i = 0; i < p.c.rows; i++) {
@@ -26,8 +22,7 @@ INLINE void multiply_members(const tiny_products *job, int64_t first, int64_t en
                 UNROLLED
                 for (int k = 1; k < depth; k++)
                     sum = add_product(sum, row[k], b[k * p.b.row_stride]);
-                sum = multiply(alpha, conjugate_if(conjugates, sum));
-                *c = abs1(beta) == 0 ? sum : add_product(sum, beta, *c);
+                store_sum(alpha, conjugate_if(conjugates, sum), beta, c);
             }
         }
     }
