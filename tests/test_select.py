@@ -38,6 +38,15 @@ def test_every_rank_of_short_rows(real):
         np.testing.assert_array_equal(np.transpose(found), np.sort(x))
 
 
+@pytest.mark.parametrize("n", [*range(1, 20), 31, 32, 33, 64, 100, 128, 129])
+def test_many_short_rows(n, dtype):
+    x = np.concatenate([patterns(n), np.random.default_rng(0).standard_normal((60, n))]).astype(dtype)
+    for magnitude in {True, np.iscomplexobj(x)}:
+        for rows in x, x[::-1, ::-1]:
+            found = [pumice.select(rows, k, magnitude=magnitude) for k in range(n)]
+            np.testing.assert_array_equal(np.transpose(found), np.sort(abs(rows) if magnitude else rows))
+
+
 def test_a_misleading_sample(device):
     """The entries that the sample takes are found by trial, and made the largest."""
     x = np.arange(2048.0)

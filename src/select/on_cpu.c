@@ -4,6 +4,8 @@
 
 #define RUN 256
 #define PIECE (64 * RUN)
+// An allocation would show in the time for so few keys.
+#define STACK_KEYS 2048
 
 // Once the keys in range fit in `room`, only they are kept, in `spare`; that may be where they already are.
 static key find_key(key_source s, key_range r, key *spare, int64_t room) {
@@ -42,8 +44,6 @@ static key find_key(key_source s, key_range r, key *spare, int64_t room) {
 // From so many, splitters come from a sample of FEW_KEYS; below, from a smaller one.
 #define MANY_KEYS 1024
 #define SMALL_SAMPLE 16
-// Up to so many, comparing them in vectors would not pay.
-#define TINY_ROW 4
 // Keys are counted in their own type.
 #define MOST_COUNTED LAST_KEY
 
@@ -141,19 +141,66 @@ FOR_EACH_VECTOR_UNIT static key find_by_splitters(key_source s, int64_t rank, ke
     return found[0];
 }
 
-INLINE key find_in_tiny_row(key_source s, int64_t rank) {
-    key keys[TINY_ROW];
-    UNROLLED
-    for (int i = 0; i < TINY_ROW; i++) {
-        key k = i < s.count ? key_at(s, i) : LAST_KEY;
-        UNROLLED
-        for (int j = 0; j < i; j++) {
-            key larger = MAX(k, keys[j]);
-            keys[j] = MIN(k, keys[j]), k = larger;
+// ---- Many short rows go one to a lane through a sorting network ----
+
+#define NETWORK_KEYS 128
+#define MOST_COMPARATORS 1471 // for so many keys
+#define NETWORK_ROWS (2 * WIDTH)
+
+typedef struct {
+    uint8_t pairs[MOST_COMPARATORS][2];
+    int first, end;
+} network;
+
+// Batcher's merge exchange, without the comparators that cannot change the key of that rank.
+static void build_network(network *w, int n, int rank) {
+    int half = 1;
+    while (2 * half < n)
+        half *= 2;
+    w->end = 0;
+    for (int p = half; p > 0; p /= 2)
+        for (int q = half, r = 0, d = p; d > 0; d = q - p, q /= 2, r = p)
+            for (int i = 0; i + d < n; i++)
+                if ((i & p) == r)
+                    w->pairs[w->end][0] = (uint8_t)i, w->pairs[w->end++][1] = (uint8_t)(i + d);
+    bool matters[NETWORK_KEYS] = {false};
+    matters[rank] = true;
+    w->first = w->end;
+    for (int k = w->end - 1; k >= 0; k--) {
+        const uint8_t *pair = w->pairs[k];
+        if (matters[pair[0]] || matters[pair[1]]) {
+            matters[pair[0]] = matters[pair[1]] = true;
+            memmove(w->pairs[--w->first], pair, sizeof *w->pairs);
         }
-        keys[i] = k;
     }
-    return keys[rank];
+}
+
+// The last row stands for those past the end.
+FOR_EACH_VECTOR_UNIT static void select_by_network(const select_job *job, const network *w, int64_t first) {
+    _Alignas(ARENA_ALIGNMENT) word_bits keys[NETWORK_KEYS][NETWORK_ROWS];
+    scalar values[NETWORK_KEYS][NETWORK_ROWS];
+    const select_job own = *job;
+    int count = (int)MIN(NETWORK_ROWS, own.x.batch - first);
+    for (int lane = 0; lane < NETWORK_ROWS; lane++) {
+        key_source s = row_source(&own, first + MIN(lane, count - 1));
+        for (int i = 0; i < s.count; i++)
+            values[i][lane] = s.values[i * s.stride];
+    }
+    for (int i = 0; i < own.x.rows; i++) {
+#pragma omp simd
+        for (int lane = 0; lane < NETWORK_ROWS; lane++)
+            keys[i][lane] = ordered(key_of(values[i][lane], own.magnitude));
+    }
+    for (int k = w->first; k < w->end; k++) {
+        word_bits *restrict low = keys[w->pairs[k][0]], *restrict high = keys[w->pairs[k][1]];
+#pragma omp simd simdlen(NETWORK_ROWS)
+        for (int lane = 0; lane < NETWORK_ROWS; lane++) {
+            word_bits x = low[lane], y = high[lane];
+            low[lane] = MIN(x, y), high[lane] = MAX(x, y);
+        }
+    }
+    for (int lane = 0; lane < count; lane++)
+        store_result(&own, first + lane, (key)keys[own.rank][lane] ^ SIGN_BIT);
 }
 
 // ---- Rows ----
@@ -163,21 +210,32 @@ typedef struct {
     key *keys;
     key_source row;
     census *found;
+    const network *network;
 } cpu_run;
 
 // A thread's keys start on a cache line of their own.
 static int64_t room_for(int64_t keys) { return (int64_t)round_up(keys + MARKED, MARKED); }
-static int64_t rows_per_item(const select_job *job) { return divide_up(RUN, job->x.rows); }
+static bool suits_network(const select_job *job) {
+    return job->x.rows <= NETWORK_KEYS && job->x.batch >= 2 * NETWORK_ROWS;
+}
+
+static int64_t rows_per_item(const select_job *job) {
+    return divide_up(RUN, job->x.rows) * (suits_network(job) ? NETWORK_ROWS : 1);
+}
 
 static void select_short_rows(int64_t item, int thread, void *argument) {
     const cpu_run *run = argument;
     const select_job job = *run->job;
     key *keys = run->keys + thread * room_for(job.x.rows);
-    for (int64_t count = rows_per_item(&job), row = item * count; row < MIN((item + 1) * count, job.x.batch); row++) {
-        key_source s = row_source(&job, row);
-        store_result(&job, row,
-                     s.count <= TINY_ROW ? find_in_tiny_row(s, job.rank) : find_by_splitters(s, job.rank, keys));
+    int64_t first = item * rows_per_item(&job), end = MIN(first + rows_per_item(&job), job.x.batch);
+    if (job.x.rows == 1 && !job.magnitude && job.x.batch_stride == 1 && job.result.batch_stride == 1) {
+        memcpy((word *)job.result.data + first, (const word *)job.x.data + first, (end - first) * sizeof(word));
+        return;
     }
+    for (int64_t row = first; run->network && row < end; row += NETWORK_ROWS)
+        select_by_network(&job, run->network, row);
+    for (int64_t row = first; !run->network && row < end; row++)
+        store_result(&job, row, find_by_splitters(row_source(&job, row), job.rank, keys));
 }
 
 // The loops over a whole run have a constant length, and are vectorised.
@@ -245,10 +303,16 @@ static key select_long_row(pumice_context *ctx, const select_job *job, key_sourc
 
 pumice_status TYPED(select_on_cpu)(pumice_context *ctx, const select_job *job) {
     SCRATCH(memory, ctx);
-    cpu_run run = {job};
+    _Alignas(ARENA_ALIGNMENT) key few[STACK_KEYS];
+    cpu_run run = {job, few};
     int threads = threads_for_work(job->x.batch, 4 * (double)job->x.rows);
-    TRY(TAKE(&memory, run.keys,
-             job->samples ? room_for(job->capacity) + 2 * room_for(job->samples) : threads * room_for(job->x.rows)));
+    int64_t room =
+        job->samples ? room_for(job->capacity) + 2 * room_for(job->samples) : threads * room_for(job->x.rows);
+    if (room > STACK_KEYS)
+        TRY(TAKE(&memory, run.keys, room));
+    network sorter;
+    if (!job->samples && suits_network(job))
+        build_network(&sorter, (int)job->x.rows, (int)job->rank), run.network = &sorter;
     if (!job->samples)
         parallel_for(divide_up(job->x.batch, rows_per_item(job)), threads, select_short_rows, &run);
     for (int64_t row = 0; job->samples && row < job->x.batch; row++)
