@@ -35,9 +35,13 @@ array adjoint_of(const array *like, pumice_matrix a) {
     return adjoint;
 }
 
+pumice_type common_type(pumice_type x, pumice_type y) {
+    pumice_type real = MAX(pumice_real_type(x), pumice_real_type(y));
+    return x == pumice_real_type(x) && y == pumice_real_type(y) ? real : pumice_complex_type(real);
+}
+
 static void match_types(array *a, array *b) {
-    pumice_type type = MAX(pumice_real_type(a->view.type), pumice_real_type(b->view.type));
-    type = is_complex_array(a->view) || is_complex_array(b->view) ? pumice_complex_type(type) : type;
+    pumice_type type = common_type(a->view.type, b->view.type);
     convert_entries(&a->view, type);
     convert_entries(&b->view, type);
 }

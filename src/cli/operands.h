@@ -8,6 +8,8 @@
 // File `which`. They refuse a vector, and the second any members that are not square.
 array read_matrices(const arguments *given, int which);
 array read_square_input(const arguments *given, int which);
+// The narrowest of the four types that holds both.
+pumice_type common_type(pumice_type x, pumice_type y);
 // Brings the two files to one type and one batch, where a single matrix serves every member of the other. Refuses
 // batches that are otherwise unequal, and a b without so many rows.
 void match_operands(const arguments *given, array *a, array *b, int64_t rows);

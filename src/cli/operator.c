@@ -2,13 +2,12 @@
 
 #include <math.h>
 
+#include "cli/operands.h"
+
 void unify_types(operator_files *files) {
-    bool is_complex = false, is_double = false;
-    for (const pumice_term *t = files->terms; t < files->terms + MAX_TERMS; t++)
-        is_complex |= is_complex_array(t->values),
-            is_double |= pumice_complex_type(t->values.type) == PUMICE_COMPLEX128;
-    pumice_type type = is_double ? PUMICE_FLOAT64 : PUMICE_FLOAT32;
-    type = is_complex ? pumice_complex_type(type) : type;
+    pumice_type type = PUMICE_FLOAT32;
+    for (int k = 0; k < MAX_TERMS; k++)
+        type = common_type(type, files->terms[k].values.type);
     for (int k = 0; k < MAX_TERMS; k++)
         if (files->terms[k].layout != PUMICE_ABSENT)
             convert_entries(&files->terms[k].values, type);
