@@ -186,8 +186,8 @@ def test_a_failed_member_that_is_asked_for_has_no_gradient(name):
     assert np.isfinite(found[1]).all()
 
 
-def repeated(dtype, values, is_normal):
-    basis = gaussian(dtype, len(values), len(values))
+def repeated(dtype, values, is_normal, seed=0):
+    basis = gaussian(dtype, len(values), len(values), seed=seed)
     basis = np.linalg.qr(basis)[0] if is_normal else basis
     return (basis * values) @ np.linalg.inv(basis)
 
@@ -232,18 +232,38 @@ def test_what_is_smooth_at_a_cluster_is_exact(name, dtype):
 
 
 @real_and_complex
-@pytest.mark.parametrize("gap", [0, 1e-13, 1e-10, 1e-7])
+@pytest.mark.parametrize("gap", [0, 1e-13, 1e-10, 2e-8, 1e-7, 1e-6, 1e-4])
 @pytest.mark.parametrize("hermitian", [False, True])
 def test_funm_at_repeated_eigenvalues(hermitian, gap, dtype):
-    a = repeated(dtype, [1, 1 + gap, 1, -0.5, -0.5], hermitian)
-    (direction,) = directions_like([a])
+    def exponential(x):
+        return pumice.funm(x, torch.exp, hermitian=hermitian)
+
+    batch = np.array([repeated(dtype, [1, 1 + gap, 1, -0.5, -0.5], hermitian, seed) for seed in range(30)])
+    (direction,) = directions_like([batch[0]])
     direction = direction + adjoint(direction)
-    value, change = plain(
-        torch.func.jvp(lambda x: pumice.funm(x, torch.exp, hermitian=hermitian), (tensor(a),), (tensor(direction),))
-    )
-    assert_close([value, change], scipy.linalg.expm_frechet(a, direction), 1e-7)
-    (gradient,) = gradients_of(lambda x: (pumice.funm(x, torch.exp, hermitian=hermitian) * tensor(a)).real.sum(), [a])
-    assert_close([np.vdot(gradient, direction).real], [(change * a).real.sum()], 1e-7)
+    results = plain(torch.func.jvp(exponential, (tensor(batch),), (tensor(direction + 0 * batch),)))
+    results += gradients_of(lambda x: (exponential(x) * tensor(batch)).real.sum(), [batch])
+    for a, value, change, gradient in zip(batch, *results, strict=True):
+        assert_close([value, change], scipy.linalg.expm_frechet(a, direction), 1e-7)
+        assert_close([np.vdot(gradient, direction).real], [(change * a).real.sum()], 1e-7)
+
+
+@pytest.mark.parametrize("hermitian", [False, True])
+@pytest.mark.parametrize(
+    ("f", "values", "slope"),
+    [
+        (torch.sqrt, [1e-10, 9e-10, 1], 1 / 4e-5),  # close for the matrix, but far apart for f
+        (torch.log, [1e-6, 3e-6, 1], np.log(3) / 2e-6),
+        (torch.sign, [-1e-7, 1e-7, 1], 1e7),
+        (lambda w: torch.exp(w) - 1, [0, 1e-13, 1], 1),  # f cancels
+        (lambda w: torch.exp(w) - np.e, [1, 1 + 1e-15, 1 - 1e-15], np.e),
+    ],
+)
+def test_funm_takes_the_better_divided_difference(f, values, slope, hermitian):
+    f = f if hermitian or f is not torch.sign else lambda w: torch.sign(w.real) + 0 * w
+    a, direction = tensor(np.diag(np.array(values, float))), tensor(np.ones((3, 3)))
+    change = torch.func.jvp(lambda x: pumice.funm(x, f, hermitian=hermitian), (a,), (direction,))[1]
+    assert complex(change[0, 1]) == pytest.approx(slope, rel=1e-10)
 
 
 def test_funm_passes_gradients_to_the_parameters_of_f():

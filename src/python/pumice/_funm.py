@@ -14,13 +14,31 @@ from ._request import Status, member_error
 
 # An eigenvalue's condition number times eps is about the error: here 1e-4 and 2e-10.
 _LARGEST_CONDITION = {"float32": 1e3, "float64": 1e6}
+# Through eig's rule a gap g costs about eps / g in the first derivative, and eps / g² in the second. Closer pairs are
+# taken apart from it, which gives up the second. In double precision this is the cube root of eps.
+_CLUSTER_WIDTH = {"float32": 1e-3, "float64": 6e-6}
+
+
+def _quotients(k: Algebra, w: Any, values: Any) -> tuple[Any, Any]:
+    """The divided differences that rounding spares, and where those are.
+
+    Elsewhere f′ at the midpoint is nearer, since its error is of second order in the gap.
+    """
+    xp = k.xp
+    gap, rise = (x[..., None] - x[..., None, :] for x in (w, values))
+    own_w, own_f = (xp.maximum(xp.abs(x)[..., None], xp.abs(x)[..., None, :]) for x in (w, values))
+    noise = k.epsilon**0.5 * xp.amax(xp.abs(values), -1)[..., None, None]  # f may itself have cancelled
+    is_resolved = (xp.abs(gap) > k.epsilon**0.5 * own_w) & (xp.abs(rise) > k.epsilon ** (1 / 3) * own_f + noise)
+    return k.where(is_resolved, rise) / k.where(is_resolved, gap, 1), is_resolved
 
 
 def _coupling(k: Algebra, f: Callable[[Any], Any], w: Any, change: Any, width: float) -> Any:
-    """Zeros whose derivative is f′ times `change` between close eigenvalues, where eig's rule leaves a hole."""
+    """Zeros whose derivative is `change` times f's divided difference, for the close pairs that eig's rule skips."""
     xp, row, column = k.xp, w[..., None, :], w[..., None]
     parts = xp.maximum(xp.abs(xp.real(w)), xp.abs(xp.imag(w))) if "complex" in type_of(w) else xp.abs(w)
     is_close = (xp.abs(row - column) <= width * xp.amax(parts, -1)[..., None, None]) & (k.identity(k.real(change)) == 0)
+    quotients, is_resolved = _quotients(k, w, f(w))
+    resolved, is_close = k.where(is_close, quotients * change), is_close & ~is_resolved
     middle = row + k.where(is_close, (column - row) / 2)
 
     def slope(step: Any) -> Any:
@@ -30,8 +48,8 @@ def _coupling(k: Algebra, f: Callable[[Any], Any], w: Any, change: Any, width: f
 
     if "complex" in type_of(change) and "complex" not in type_of(w):  # f may take only real numbers
         real, imaginary = (k.cast(slope(part), type_of(change)) for part in (xp.real(change), xp.imag(change)))
-        return real + 1j * imaginary
-    return slope(change)
+        return resolved + real + 1j * imaginary
+    return resolved + slope(change)
 
 
 def funm(
@@ -53,7 +71,7 @@ def funm(
     """
     source = source_of(a)
     k = Algebra(source.array, None if device is None else str(device))
-    width = k.epsilon**0.5  # closer than this, f′ is nearer to the divided difference than a quotient is
+    width = _CLUSTER_WIDTH[REAL_TYPES[source.type_name]]
     if hermitian:
         w, v, status = decompose_hermitian(a, None, True, True, 1, (None, None), False, device, on_error, True, width)
         inverse = k.adjoint(v)
