@@ -55,6 +55,17 @@ def as_graph(contender: Contender) -> Contender:
     return Contender(lambda: graph.replay() or result, contender.error)
 
 
+def on_one_thread(contender: Contender) -> Contender:
+    """Without autograd's hand-over to its thread for the GPU."""
+    import torch
+
+    def run() -> Any:
+        with torch.autograd.set_multithreading_enabled(False):
+            return contender.run()
+
+    return Contender(run, contender.error)
+
+
 def peers_case(shape: str, type_name: str, device: str) -> Case:
     import torch
 
@@ -73,10 +84,27 @@ def cost_case(launch: Callable[[Contender], Contender], shape: str, type_name: s
     return Case(launch(both), {"forward": launch(Contender(lambda: pumice.eig(a), partial(residual, a)))})
 
 
+def floor_case(shape: str, type_name: str, device: str) -> Case:
+    """The cost of both passes if the reverse rule did nothing: it hands over a gradient that was found before."""
+    import torch
+
+    a = torch.as_tensor(square_input(shape, type_name, device))
+    gradient = both_passes(pumice.eig, a)()
+
+    class Idle(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: tuple(pumice.eig(x)))
+        backward = staticmethod(lambda *_: gradient)
+
+    both = Contender(both_passes(Idle.apply, a), partial(gradient_error, a))
+    return Case(both, {"forward": Contender(lambda: pumice.eig(a), partial(residual, a))})
+
+
 SHAPES = ["4x100000", "8x20000", "16x10000", "32x10000", "64x2000"]
 HALF = dict.fromkeys(SHAPES, 0.5)
 SUITES = {
     "gradient": Suite(peers_case, {"cuda": dict.fromkeys(SHAPES, 20), "cpu": {}}),
     "gradient-cost": Suite(partial(cost_case, lambda x: x), {"cuda": HALF, "cpu": {"4x20000": 0.5, "32x500": 0.5}}),
+    "gradient-floor": Suite(floor_case, {"cuda": HALF, "cpu": {}}),
+    "gradient-one-thread": Suite(partial(cost_case, on_one_thread), {"cuda": HALF, "cpu": {}}),
     "gradient-graph": Suite(partial(cost_case, as_graph), {"cuda": HALF, "cpu": {}}),
 }

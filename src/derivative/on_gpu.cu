@@ -1,5 +1,6 @@
 // Derivatives on the GPU, with a thread to each column. A small member stays in shared memory from its first load to
-// its last store, and is bound by the instructions that it issues; the steps of a large one are bound by global memory's.
+// its last store, and is bound by the instructions that it issues; the steps of a large one are bound by global
+// memory's.
 #include "backend/cuda/launch.h"
 #include "derivative/steps.h"
 
@@ -19,7 +20,8 @@ static __global__ void __launch_bounds__(WARP_WIDTH, SEATS >= 4 ? 3 * SEATS + 8 
 template <int SEATS> static pumice_status launch_whole_rule(pumice_context *ctx, const derivative_job *job) {
     arena measure = {NULL, 0};
     take_squares(&measure, team_of_columns<SEATS>(0), job);
-    return launch(ctx, whole_rule<SEATS>, divide_up(job->operands[VECTORS].batch, SEATS), WARP_WIDTH, measure.used, *job);
+    return launch(ctx, whole_rule<SEATS>, divide_up(job->operands[VECTORS].batch, SEATS), WARP_WIDTH, measure.used,
+                  *job);
 }
 
 static __global__ void __launch_bounds__(COLUMN_THREADS) column_steps(const __grid_constant__ derivative_job job) {

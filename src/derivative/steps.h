@@ -13,8 +13,8 @@
 #define PRODUCT_ROWS 4
 #define MOST_PRODUCT_ROWS (ON_GPU ? WARP_WIDTH : PRODUCT_ROWS)
 
-// A member's squares: the first, and the distance to the next. On the GPU a team pads them to its own size, which is
-// known to the compiler: V with the identity, and the others with zeros.
+// A member's squares: the first, and the distance to the next. On the GPU a team gives them room for its own size,
+// which the compiler knows. What lies beyond the order n is never set, and reaches no result.
 typedef struct {
     square first;
     int64_t spacing;
@@ -36,19 +36,24 @@ INLINE squares take_squares(arena *memory, team t, const derivative_job *job) {
     scalar *values = (scalar *)arena_take(memory, (size_t)n * t.seats, sizeof(scalar), t.seat);
     size_t rows = ON_GPU ? job->squares * n : n;
     scalar *entries = (scalar *)arena_take(memory, rows * pitch * t.seats, sizeof(scalar), t.seat);
-    squares s = {{entries, (offset)pitch * t.seats, t.seats}, (int64_t)n * (ON_GPU ? pitch : 1) * t.seats, n, values, pivot_rows};
+    squares s = {{entries, (offset)pitch * t.seats, t.seats},
+                 (int64_t)n * (ON_GPU ? pitch : 1) * t.seats,
+                 job->n,
+                 values,
+                 pivot_rows};
     return s;
 }
 
 TEAM_INLINE squares squares_in_memory(const derivative_job *job, int64_t member) {
     int64_t size = (int64_t)job->n * job->n;
-    squares s = {{(scalar *)job->memory + member * size, job->n, 1}, size * job->operands[VECTORS].batch, job->n, NULL, NULL};
+    squares s = {
+        {(scalar *)job->memory + member * size, job->n, 1}, size * job->operands[VECTORS].batch, job->n, NULL, NULL};
     return s;
 }
 
 TEAM_INLINE scalar entry_of(const derivative_job *job, int which, members m, int i, int j) {
     const pumice_matrix *a = &job->operands[which];
-    if (!a->data || i >= job->n)
+    if (!a->data)
         return constant(0);
     return from_complex(load_parts(a, m, integer_of(i), integer_of(j), IS_COMPLEX && is_complex_type(a->type)));
 }
@@ -82,7 +87,8 @@ TEAM_INLINE scalar nudged(scalar x) {
 }
 
 // A lane at a time, so that no vector is put together from its words.
-TEAM_INLINE void load_lanes(const pumice_matrix *a, members m, bool is_adjoint, bool is_complex, square to, int n, int j) {
+TEAM_INLINE void load_lanes(const pumice_matrix *a, members m, bool is_adjoint, bool is_complex, square to, int n,
+                            int j) {
     int64_t stride = is_adjoint ? a->column_stride : a->row_stride;
     for (int lane = 0; lane < LANES && lane < m.count; lane++) {
         int64_t first = entry_index(a, m.first + lane, is_adjoint ? j : 0, is_adjoint ? 0 : j);
@@ -105,12 +111,12 @@ TEAM_INLINE void load_lanes(const pumice_matrix *a, members m, bool is_adjoint, 
 TEAM_INLINE void load_column(const derivative_job *job, rule_step step, members m, squares s, bool is_team, int j) {
     square to = square_named(s, step.to, false);
     bool is_given = step.left < DERIVATIVE_OPERANDS, is_adjoint = !is_team && step.is_left_adjoint;
-    if (!is_given || m.count < LANES || job->n < s.n) {
+    if (!is_given || m.count < LANES) {
         UNROLLED_BY_4
         for (int i = 0; i < s.n; i++)
             *at(to, i, j) = constant(i == j && (step.left == IDENTITY || step.left == VECTORS));
     }
-    if (!is_given || j >= job->n)
+    if (!is_given)
         return;
     const pumice_matrix *a = &job->operands[step.left];
     if (IS_COMPLEX && is_complex_type(a->type))
@@ -122,8 +128,6 @@ TEAM_INLINE void load_column(const derivative_job *job, rule_step step, members 
 }
 
 TEAM_FUNCTION void store_column(const derivative_job *job, int which, members m, square from, int j) {
-    if (j >= job->n)
-        return;
     const pumice_matrix a = job->operands[which];
     flag is_kept = unless(is_left_out(job, m));
     bool is_mirrored = job->is_hermitian && job->is_reverse, is_complex = IS_COMPLEX && is_complex_type(a.type);
@@ -206,7 +210,7 @@ TEAM_INLINE void divide_column(const derivative_job *job, members m, squares s, 
         }
         *at(y, i, j) = result;
     }
-    if (!job->is_reverse && job->operands[OF_VALUES].data && j < job->n)
+    if (!job->is_reverse && job->operands[OF_VALUES].data)
         set_entry(job, OF_VALUES, m, j, 0, zero_unless(unless(is_left_out(job, m)), change));
 }
 
@@ -223,15 +227,15 @@ TEAM_INLINE void run_on_column(const derivative_job *job, rule_step step, member
 
 // A^H B is the conjugate of A^T conj(B), which keeps conjugation out of the inner loop's left factor. On the GPU the
 // result may take the place of the right factor.
-TEAM_INLINE void multiply_column(rule_step step, bool is_left_adjoint, squares s, int j) {
+TEAM_INLINE void multiply_column(team t, rule_step step, bool is_left_adjoint, squares s, int j) {
     square a = square_named(s, step.left, is_left_adjoint), b = square_named(s, step.right, step.is_right_adjoint);
-    const int n = s.n, height = ON_GPU ? n : PRODUCT_ROWS;
-    for (int i = 0; i < n; i += height) {
+    const int n = s.n, room = ON_GPU ? t.size : n, height = ON_GPU ? room : PRODUCT_ROWS;
+    for (int i = 0; i < room; i += height) {
         const scalar *rows[MOST_PRODUCT_ROWS];
         scalar sums[MOST_PRODUCT_ROWS];
         UNROLLED
         for (int r = 0; r < height; r++)
-            rows[r] = at(a, MIN(i + r, n - 1), 0), sums[r] = constant(0);
+            rows[r] = at(a, MIN(i + r, room - 1), 0), sums[r] = constant(0);
         NOT_UNROLLED
         for (int k = 0; k < n; k++) {
             scalar factor = conjugate_if(is_left_adjoint != step.is_right_adjoint, *at(b, k, j));
@@ -241,7 +245,7 @@ TEAM_INLINE void multiply_column(rule_step step, bool is_left_adjoint, squares s
         }
         UNROLLED
         for (int r = 0; r < height; r++)
-            if (i + r < n)
+            if (i + r < room)
                 *at(square_named(s, step.to, false), i + r, j) = conjugate_if(is_left_adjoint, sums[r]);
     }
 }
@@ -250,7 +254,7 @@ TEAM_INLINE void multiply_column(rule_step step, bool is_left_adjoint, squares s
 TEAM_INLINE void solve_with_vectors(team t, rule_step step, squares s) {
     square v = square_named(s, V, step.is_left_adjoint), to = square_named(s, step.left, false);
 #if ON_GPU
-    invert_in_registers(t, v, step.is_left_adjoint, to, s.pivot_rows);
+    invert_in_registers(t, s.n, v, step.is_left_adjoint, to, s.pivot_rows);
 #else
     for (int i = 0; i < s.n; i++) {
         for (int j = 0; j <= i; j++) { // in pairs, as V may be transposed where it lies
@@ -282,9 +286,9 @@ TEAM_FUNCTION void run_rule(team t, const derivative_job *job, members m, arena 
             if (step.kind != MULTIPLY)
                 run_on_column(job, step, m, s, true, j);
             else if (step.is_left_adjoint)
-                multiply_column(step, true, s, j);
+                multiply_column(t, step, true, s, j);
             else
-                multiply_column(step, false, s, j);
+                multiply_column(t, step, false, s, j);
         }
         team_sync(t);
     }
