@@ -5,6 +5,7 @@ import pytest
 
 import pumice
 from derivative_cases import CASES, inputs_of, results_of
+from support import needs_card
 
 da = pytest.importorskip("dask.array")
 pytestmark = pytest.mark.frameworks
@@ -17,6 +18,17 @@ def test_results_are_lazy_and_those_of_numpy(case):
     for x, y in zip(found, results_of(case, *arrays), strict=True):
         assert (type(x), x.shape, x.dtype) == (da.Array, y.shape, y.dtype)
         np.testing.assert_allclose(x.compute(), y, rtol=0, atol=1e-12 * np.abs(y).max())
+
+
+@needs_card
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_chunks_on_the_gpu_stay_there(case):
+    cupy = pytest.importorskip("cupy")
+    arrays = [*map(cupy.asarray, inputs_of(case, np.complex128, (5, 2)))]
+    found = results_of(case, *(da.from_array(a, (2 + k, 1, 2, 2)) for k, a in enumerate(arrays)))
+    for x, y in zip(da.compute(*found), results_of(case, *arrays), strict=True):
+        assert type(x) is cupy.ndarray
+        np.testing.assert_allclose(x.get(), y.get(), rtol=0, atol=1e-12 * float(abs(y).max()))
 
 
 def test_a_single_matrix_of_integers():

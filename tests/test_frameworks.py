@@ -80,6 +80,48 @@ def test_cupy(dtype, run_on):
         np.testing.assert_allclose(square.get(), a @ a, rtol=0, atol=2000 * np.finfo(dtype).eps)
 
 
+@needs_card
+def test_cupy_work_is_queued_on_the_current_stream():
+    cupy = pytest.importorskip("cupy")
+    a = make("gaussian", 8, np.float64, 50)
+    given, late = cupy.asarray(a), cupy.zeros(a.shape)
+    sleep = cupy.RawKernel(
+        'extern "C" __global__ void sleep() { for (int k = 0; k < 300; k++) __nanosleep(1000000); }', "sleep"
+    )
+    for _ in range(3):  # the last is a repeat
+        late[...] = 0
+        pumice.eig(given)
+        cupy.cuda.Device().synchronize()
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            sleep((1,), (1,), ())
+            late[...] = given
+            w, v = pumice.eig(late, on_error="nan")
+            assert not stream.done
+            check_eig(a, w.get(), v.get())
+
+
+@needs_card
+@pytest.mark.parametrize(("n", "batch"), [(8, 50), (100, 3), (300, 2)])
+def test_cupy_graph_capture(n, batch):
+    cupy = pytest.importorskip("cupy")
+    a = make("gaussian", n, np.float64, batch)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        static = cupy.zeros(a.shape)
+        for _ in range(3):  # a repeat would wait, which a capture forbids
+            pumice.eig(static)
+        stream.begin_capture()
+        w, v, status = pumice.eig(static, return_status=True)
+        again = pumice.eig(static)
+        square = pumice.matmul(static, static)
+        graph = stream.end_capture()
+        static.set(a)
+        graph.launch()
+        check_eig(a, w.get(), v.get())
+        assert not status.any()
+        assert (again.eigenvectors == v).all()
+        np.testing.assert_allclose(square.get(), a @ a, rtol=0, atol=1e-11)
+
+
 def test_no_framework_is_imported_before_it_is_used():
     program = "import pumice, sys; pumice.patch(); pumice.funm([[1]], abs); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()

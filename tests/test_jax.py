@@ -19,6 +19,7 @@ from derivative_cases import (
     results_of,
 )
 from families import make
+from systems import definite
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -107,3 +108,33 @@ def test_logdet_under_jit_and_vmap():
     derivative = jax.grad(lambda t, a, b: pumice.logdet(pumice.Operator(a, b), t=t).value, (0, 1, 2))
     expected = jax.grad(lambda t, a, b: jnp.linalg.slogdet(a + t * b)[1], (0, 1, 2))
     assert_close(*(jax.jit(jax.vmap(f, (0, None, None)))(t, a, b) for f in (derivative, expected)))
+
+
+def stays_on_its_device(function, *arguments):
+    """XLA's own buffers go to a callback of one kind, and copies on the host to the other."""
+    text = jax.jit(function).lower(*arguments).as_text()
+    return "buffer_python" in text and "ffi_python" not in text
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize("varying", ["t", "t and A", "all"])
+def test_the_stochastic_logdet_under_jit_stays_on_its_device(varying, dtype):
+    a, b = (jnp.asarray(x + np.eye(260, dtype=dtype)) for x in definite(dtype, 2, 260))
+    t, fixed = jnp.asarray([0.5, 2], a.real.dtype), pumice.Operator(a, b)
+
+    def loss(t, x, y):
+        op = fixed if varying == "t" else pumice.Operator(x, y if varying == "all" else b)
+        return pumice.logdet(op, t=t, samples=16, depth=20, rtol=0.1).value.sum()
+
+    both = jax.value_and_grad(loss, range({"t": 1, "t and A": 2, "all": 3}[varying]))
+    assert stays_on_its_device(both, t, a, b)
+    found, expected = (jax.tree.leaves(f(t, a, b)) for f in (jax.jit(both), both))
+    assert_close(found, expected, 1000 * np.finfo(dtype).eps)
+    assert found[0] == pytest.approx(sum(np.linalg.slogdet(a + x * b)[1] for x in t), rel=0.02)
+
+
+def test_a_callable_operator_under_jit():
+    diagonal = np.linspace(1, 2, 50)
+    op = pumice.Operator(lambda x: diagonal[:, None] * x, shape=(50, 50), dtype=np.float64)
+    found = jax.jit(jax.grad(lambda t: pumice.logdet(op, t=t, method="exact").value))(0.5)
+    assert found == pytest.approx((1 / (diagonal + 0.5)).sum())

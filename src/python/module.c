@@ -61,22 +61,40 @@ static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *arguments
     return capsule;
 }
 
+// False with an exception set.
+static bool read_shape(PyObject *lengths, int64_t *shape, int64_t *count) {
+    *count = 1;
+    for (Py_ssize_t d = 0; d < PyTuple_Size(lengths); d++) {
+        if (d == MAX_DIMENSIONS || (shape[d] = PyLong_AsLongLong(PyTuple_GetItem(lengths, d))) < 0 ||
+            __builtin_mul_overflow(*count, shape[d], count)) {
+            PyErr_Format(PyExc_ValueError, "no array can have the shape %R", lengths);
+            return false;
+        }
+    }
+    return true;
+}
+
+static PyObject *part(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *whole, *lengths;
+    long long first;
+    int64_t shape[MAX_DIMENSIONS], count;
+    if (!PyArg_ParseTuple(arguments, "OLO!", &whole, &first, &PyTuple_Type, &lengths) ||
+        !read_shape(lengths, shape, &count))
+        return NULL;
+    return export_part(whole, first, (int)PyTuple_Size(lengths), shape);
+}
+
 static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
     pumice_context *ctx;
     int type;
     PyObject *lengths;
-    if (!PyArg_ParseTuple(arguments, "O&iO!", to_context, &ctx, &type, &PyTuple_Type, &lengths))
+    int64_t shape[MAX_DIMENSIONS], count;
+    if (!PyArg_ParseTuple(arguments, "O&iO!", to_context, &ctx, &type, &PyTuple_Type, &lengths) ||
+        !read_shape(lengths, shape, &count))
         return NULL;
-    int64_t shape[MAX_DIMENSIONS], count = 1;
-    Py_ssize_t dimensions = PyTuple_Size(lengths);
-    for (Py_ssize_t d = 0; d < dimensions; d++) {
-        if (d == MAX_DIMENSIONS || (shape[d] = PyLong_AsLongLong(PyTuple_GetItem(lengths, d))) < 0 ||
-            __builtin_mul_overflow(count, shape[d], &count))
-            return PyErr_Format(PyExc_ValueError, "no array can have the shape %R", lengths);
-    }
     pumice_matrix storage;
     pumice_status status = pumice_allocate(ctx, (pumice_type)type, count, 1, 1, &storage);
-    return status == PUMICE_OK ? export_tensor(storage, (int)dimensions, shape) : raise_status(ctx, status);
+    return status == PUMICE_OK ? export_tensor(storage, (int)PyTuple_Size(lengths), shape) : raise_status(ctx, status);
 }
 
 static PyObject *wait_for_stream(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -135,6 +153,7 @@ static PyObject *gpu_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argu
 static PyMethodDef functions[] = {
     {"create_context", create_context, METH_VARARGS},
     {"allocate", allocate, METH_VARARGS},
+    {"part", part, METH_VARARGS},
     {"wait", wait_for_stream, METH_VARARGS},
     {"tune", tune, METH_VARARGS},
     {"describe", describe, METH_VARARGS},

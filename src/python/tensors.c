@@ -210,3 +210,27 @@ PyObject *export_tensor(pumice_matrix storage, int dimensions, const int64_t *sh
         delete_tensor(&owned->managed);
     return capsule;
 }
+
+static void delete_part(PyObject *capsule) {
+    dl_managed *managed = PyCapsule_GetPointer(capsule, "dltensor");
+    Py_DECREF((PyObject *)managed->manager);
+    free(managed);
+}
+
+PyObject *export_part(PyObject *whole, int64_t first, int dimensions, const int64_t *shape) {
+    const dl_tensor *tensor = borrow_tensor(whole);
+    owned_tensor *part = tensor ? calloc(1, sizeof *part) : NULL;
+    if (!part)
+        return tensor ? PyErr_NoMemory() : NULL;
+    memcpy(part->shape, shape, dimensions * sizeof *shape);
+    dl_tensor *own = &part->managed.tensor;
+    *own = *tensor;
+    own->ndim = dimensions, own->shape = part->shape, own->strides = NULL;
+    own->byte_offset += first * tensor->bits / 8;
+    PyObject *capsule = PyCapsule_New(part, "dltensor", delete_part);
+    if (capsule)
+        part->managed.manager = Py_NewRef(whole);
+    else
+        free(part);
+    return capsule;
+}

@@ -39,5 +39,8 @@ int64_t flat_index(const tensor_batch *batch, int64_t run, int64_t member);
 // A capsule that owns `storage`, which came from pumice_allocate, as a tensor of the given shape.
 PyObject *export_tensor(pumice_matrix storage, int dimensions, const int64_t *shape);
 
+// A capsule for the gapless entries of another from `first` on. It keeps that one alive, and may only be borrowed.
+PyObject *export_part(PyObject *whole, int64_t first, int dimensions, const int64_t *shape);
+
 // Declares that an unused capsule holds another type of the same size. False with an exception set.
 bool retype_tensor(PyObject *capsule, pumice_type type);

@@ -69,6 +69,9 @@ class Source:
     def beside(self, values: Any) -> Any:
         return self.module.asarray(values)
 
+    def stacked(self, arrays: Sequence[Any]) -> Any:
+        return self.module.stack(arrays)
+
     def is_beside(self, other: "Source") -> bool:
         return type(self) is type(other) and self.device == other.device
 
@@ -258,6 +261,9 @@ class JaxSource(Source):
     def beside(self, values: Any) -> Any:
         return self.module.numpy.asarray(values, device=self._place)
 
+    def stacked(self, arrays: Sequence[Any]) -> Any:
+        return self.module.numpy.stack(arrays)
+
     def is_beside(self, other: Source) -> bool:
         return type(other) is JaxSource and (
             self.device == other.device or self.is_recording((self.array, other.array))
@@ -365,7 +371,7 @@ class DaskSource(Source):
         raise TypeError("this routine takes no Dask array: give it the result of compute()")
 
     def zeros(self, shape: tuple[int, ...], type_name: str) -> Any:
-        return self.module.zeros(shape, dtype=type_name)
+        return self.module.zeros_like(self.array.real, type_name, shape=shape)  # of the same kind of chunks
 
 
 _FRAMEWORKS = (
@@ -382,7 +388,7 @@ def kind_of(array: Any) -> type[Source]:
     for module, array_class, source in _FRAMEWORKS:
         if isinstance(array, getattr(sys.modules.get(module), array_class, ())):
             return source
-    return Source
+    return getattr(type(array), "pumice_source", Source)
 
 
 def source_of(array: Any, types: tuple[str, ...] = FLOATING_TYPES) -> Source:

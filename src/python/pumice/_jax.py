@@ -10,11 +10,12 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from ._blocks import Block, BlockSource
 from ._derivatives import pull_back, substitute
-from ._frameworks import JaxSource, Source
+from ._frameworks import JaxSource
 from ._request import Request, spread
 from ._rules import Composite
-from ._runtime import cuda
+from ._runtime import CPU, cuda
 
 _DLPACK_CPU = 1
 _call, _spoil = Primitive("pumice"), Primitive("pumice_spoil")
@@ -26,14 +27,10 @@ def submit(request: Request, inputs: Sequence[Any]) -> list[Any]:
     return list(_call.bind(*[x for x in inputs if x is not None], request=request, present=present))
 
 
-class _Buffers(Source):
-    def __init__(self, execution: Any, buffer: Any) -> None:
-        kind, ordinal = buffer.__dlpack_device__()
-        if kind != _DLPACK_CPU:
-            self.device, self.stream = cuda(ordinal), execution.stream
-
-    def export(self, array: Any) -> object:
-        return array.__dlpack__()
+def _block(execution: Any, buffer: Any) -> Block:
+    kind, ordinal = buffer.__dlpack_device__()
+    place = (CPU, 0) if kind == _DLPACK_CPU else (cuda(ordinal), execution.stream)
+    return Block(buffer.__dlpack__(), tuple(buffer.shape), buffer.dtype.name, *place)
 
 
 def _results(*arrays: Any, request: Request, present: Sequence[bool]) -> list[Any]:
@@ -42,10 +39,11 @@ def _results(*arrays: Any, request: Request, present: Sequence[bool]) -> list[An
 
 def _compiled(*arrays: Any, request: Request, present: Sequence[bool]) -> Any:
     def fill(execution: Any, results: Sequence[Any], *buffers: Any) -> None:
-        request.fill(_Buffers(execution, buffers[0]), spread(buffers, present), results)
+        blocks, targets = ([_block(execution, x) for x in some] for some in (buffers, results))
+        request.fill(BlockSource(blocks[0]), spread(blocks, present), targets)
 
     results = _results(*arrays, request=request, present=present)
-    if isinstance(request, Composite):  # it makes arrays of its own, which only a callback on the host may
+    if isinstance(request, Composite) and request.runs_user_code:  # which may need JAX, and so the host
         return jax.pure_callback(partial(_eager, request=request, present=present), results, *arrays)
     return buffer_callback(fill, results)(*arrays)
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from ._algebra import Algebra
 from ._arguments import type_of
-from ._frameworks import REAL_TYPES, Source, is_differentiated, source_of
+from ._frameworks import REAL_TYPES, JaxSource, Source, is_differentiated, kind_of, source_of
 from ._krylov import cg
 from ._operator import Operator, as_operator
 from ._rules import Composite, Rule, Step
 from ._solve import solve
-from ._terms import is_torch_sparse
+from ._terms import CALLBACK, is_torch_sparse
 from ._trace import METHODS, OPERATOR_OPTIONS, Estimate, logdet, traceinv
 
 _PROBES = 128
@@ -27,8 +27,9 @@ _FAR = 2.0**40
 class _Term:
     """`entries` are those that vary, or None; for a sparse matrix they lie at `places`."""
 
-    def __init__(self, matrix: Any) -> None:
-        self.matrix, self.entries, self.places = matrix, matrix if is_differentiated(matrix) else None, None
+    def __init__(self, matrix: Any, is_beside_tracer: bool) -> None:
+        varies = is_differentiated(matrix) or (is_beside_tracer and kind_of(matrix) is JaxSource)
+        self.matrix, self.entries, self.places = matrix, matrix if varies else None, None
         if self.entries is not None and is_torch_sparse(matrix):
             entries = matrix.to_sparse_coo().coalesce()
             self.entries, self.places = entries.values(), entries.indices()
@@ -57,11 +58,16 @@ class _Problem:
             *matrices, self.how = op._varying
         else:
             matrices = [op, None]
-        self.terms, self.options, self.power = [*map(_Term, matrices)], options, options.pop("p", 1)
+        is_traced = any(kind_of(matrix) is JaxSource and is_differentiated(matrix) for matrix in matrices)
+        self.terms = [_Term(matrix, is_traced) for matrix in matrices]
+        self.options, self.power = options, options.pop("p", 1)
         varying = [term.entries for term in self.terms if term.entries is not None]
         self.fixed = None if varying else as_operator(op, is_temporary=False, **self.how)
         if self.fixed and self.fixed._comm is not None and self.fixed.b_multiple is None:
             raise NotImplementedError("over several ranks, logdet has a derivative only if B is a multiple of I")
+        self.runs_user_code = (
+            any(term[0] == CALLBACK for term in self.fixed._kept) if self.fixed else any(map(callable, matrices))
+        )
         self.order = (self.fixed or next(t.matrix for t in self.terms if t.entries is not None)).shape[0]
         self.has_identity = matrices[1] is None and (self.fixed is None or self.fixed.b_multiple == 1)
         names = [self.fixed.dtype] if self.fixed else [*map(type_of, varying)]
@@ -74,7 +80,9 @@ class _Problem:
         return self.fixed or Operator(*[t.holding(x) for t, x in zip(self.terms, entries, strict=True)], **self.how)
 
     def submit(self, function: Callable[..., Any], rule: Rule, outputs: Any, inputs: Sequence[Any]) -> list[Any]:
-        return source_of(inputs[0]).submit(Composite("logdet", (), outputs, None, True, function, rule), inputs)
+        return source_of(inputs[0]).submit(
+            Composite("logdet", (), outputs, None, True, function, rule, self.runs_user_code), inputs
+        )
 
     @cached_property
     def probes(self) -> Any:
@@ -98,7 +106,7 @@ class _Problem:
 
         function = traceinv if power else logdet
         value, error, *counts, method = function(
-            self.operator(*entries), t=t[:, 0], p=power or self.power, **self.options
+            self.operator(*entries), t=t.reshape(t.shape[:1]), p=power or self.power, **self.options
         )
         return value, error, numpy.array([*counts, METHODS.index(method)], "int32")
 
@@ -116,8 +124,8 @@ class _Problem:
     def _on_blocks(self, function: Callable[..., Any], rule: Rule, inputs: Sequence[Any], blocks: Any) -> Any:
         def at_each(t: Any, a: Any, b: Any, blocks: Any) -> Sequence[Any]:
             op = self.operator(a, b)
-            found = [function(op, at, blocks[place]) for place, at in enumerate(t[:, 0].tolist())]
-            return (Algebra(blocks, None).xp.stack(found),)
+            found = [function(op, at, blocks[place]) for place, at in enumerate(t.reshape(t.shape[:1]).tolist())]
+            return (source_of(blocks).stacked(found),)
 
         return self.submit(at_each, rule, ((tuple(blocks.shape), type_of(blocks)),), (*inputs[:3], blocks))[0]
 
@@ -135,12 +143,15 @@ class _Problem:
         return self._on_blocks(function, rule, inputs, blocks)
 
     def times_b(self, inputs: Sequence[Any], blocks: Any) -> Any:
-        return self._on_blocks(
-            lambda op, _, x: (op.matvec(x, t=_FAR) - op.matvec(x)) / _FAR,
-            lambda _, step: (None, None, None, self.times_b(step.inputs, step.gradients[0])),
-            inputs,
-            blocks,
-        )
+        def times(t: float, inputs: Sequence[Any], blocks: Any) -> Any:
+            return self._on_blocks(
+                lambda op, _, x: op.matvec(x, t=t),
+                lambda _, step: (None, None, None, times(t, step.inputs, step.gradients[0])),
+                inputs,
+                blocks,
+            )
+
+        return (times(_FAR, inputs, blocks) - times(0, inputs, blocks)) / _FAR
 
     def _outer(self, k: Algebra, step: Step, left: Any, right: Any) -> Sequence[Any]:
         """The gradients in t, A and B, where that in M is left rightᴴ."""

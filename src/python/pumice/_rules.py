@@ -39,6 +39,7 @@ class Composite(Request):
 
     function: Callable[..., Sequence[Any]]
     rule: Rule
+    runs_user_code: bool
 
     def run(self, source: Source, inputs: Sequence[Any]) -> list[Any]:
         import numpy
@@ -46,11 +47,15 @@ class Composite(Request):
         inputs = [x if x is None else source.constant(x) for x in inputs]
         places = numpy.ndindex(*inputs[0].shape[:-2])
         members = [self.function(*[x if x is None else x[place] for x in inputs]) for place in places]
-        stack = Algebra(source.array, None).xp.stack
         return [
-            source_of(stack([*map(source.beside, found)]).reshape(shape), TYPES).expanded(type_name, shape)
+            source_of(source.stacked([*map(source.beside, found)]).reshape(shape), TYPES).expanded(type_name, shape)
             for found, (shape, type_name) in zip(zip(*members, strict=True), self.layouts(inputs), strict=True)
         ]
+
+    def fill(self, source: Source, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        """Only for blocks."""
+        for result, found in zip(results, self.run(source, inputs), strict=True):
+            result.assign(source.export(found.column()))
 
 
 def with_outputs(submit: Submit, request: Request, inputs: Sequence[Any], outputs: tuple[Any, ...]) -> list[Any] | None:
