@@ -89,7 +89,7 @@ pytest.raises(RuntimeError, pumice.use_blas, "another")
 
 
 def test_a_blas_without_lapack_only_multiplies(tmp_path):
-    np.save(a := tmp_path / "a.npy", np.eye(50))
+    np.save(a := tmp_path / "a.npy", np.eye(100))  # a smaller product needs no BLAS
     alone = find("reference").split(":")[0]
     shell("matmul", a, a, "--device", "cpu", PUMICE_BLAS=alone)
     np.save(a, np.eye(600))  # a smaller one is factored without LAPACK

@@ -190,8 +190,9 @@ def factor_jobs(dtype):
 
 
 def entry_jobs(dtype):
-    for n in (3, 10):
-        yield Job(pumice.matmul, [gaussian(dtype, 3, n, n), gaussian(dtype, 3, n, 2 * n)[..., ::2]], {"conj_a": True})
+    for n, tuning in (3, {}), (10, {}), (10, {"matmul_tiny_max_n": 0}):
+        factors = [gaussian(dtype, 3, n, n), gaussian(dtype, 3, n, 2 * n)[..., ::2]]
+        yield Job(pumice.matmul, factors, {"conj_a": True}, tuning)
     for x in (gaussian(dtype, 2, 40, 36), gaussian(dtype, 40, 36).T, gaussian(dtype, 7, 3)):
         yield Job(pumice.convert, [x], {"dtype": "complex64" if np.iscomplexobj(x) else "float16"})
     for n in (3, 40):
