@@ -23,6 +23,8 @@
 #define SMALL_ORDERS(type) (is_complex_type(type) ? 3 : 7)
 #define FEW_COLUMNS 4
 #define SMALL_ROW_WORK 8192
+// For one column, the BLAS reads longer ones faster.
+#define LONGEST_STREAMED_ROW_BYTES 4096
 // Tensor cores read a member by pointer only from such a boundary.
 #define INDIRECT_ALIGNMENT 16
 
@@ -59,9 +61,10 @@ static inline bool suits_small_kernel(const pumice_context *ctx, const pumice_ma
     double work = (double)p.c.rows * (double)p.c.columns * (double)p.a.columns;
     double order = (double)(SMALL_ORDERS(p.c.type) * tiny_order);
     bool is_small = work <= (p.c.rows == 1 ? SMALL_ROW_WORK : order * order * order);
-    bool is_streamed = p.c.columns <= FEW_COLUMNS && (p.c.columns == 1 || p.a.column_stride == 1) &&
-                       (p.c.batch >= pumice_get_threads() || !is_blas_layout(p.a));
-    return tiny_order > 0 && (is_small || is_streamed) && widest_lanes(ctx, p.c.type) > 0 &&
+    bool is_streamed = p.c.columns <= FEW_COLUMNS && p.c.batch >= pumice_get_threads() && p.a.column_stride == 1 &&
+                       (p.c.columns > 1 || p.a.columns * pumice_type_size(p.a.type) <= LONGEST_STREAMED_ROW_BYTES);
+    bool spares_copy = !is_blas_layout(p.a) && (p.c.columns == 1 || p.c.batch >= pumice_get_threads());
+    return tiny_order > 0 && (is_small || is_streamed || spares_copy) && widest_lanes(ctx, p.c.type) > 0 &&
            (member_bytes(p.b) <= PACKED_BYTES || (!must_pack(&p) && is_blas_layout(p.b)));
 }
 
@@ -89,7 +92,9 @@ static tiny_kernel *own_kernel(const pumice_context *ctx, const pumice_matrix *m
     if (is_empty(m[A]) || is_empty(m[B]))
         return NULL;
 #ifdef __x86_64__
-    if (order > LARGEST_WITHOUT_VECTORS && suits_small_kernel(ctx, m, tiny_order, plan))
+    bool must_gather = m[B].columns == 1 && !is_blas_layout(m[A]);
+    if (order > (must_gather ? CPU_TINY_DEPTH : LARGEST_WITHOUT_VECTORS) &&
+        suits_small_kernel(ctx, m, tiny_order, plan))
         return OF_TYPE(type, multiply_small_on_cpu);
 #endif
     plan->is_transposed = false;

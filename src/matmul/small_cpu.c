@@ -20,6 +20,10 @@ INLINE stretch load_some(const scalar *x, stretch_mask mask) { return MASKED_LOA
 INLINE stretch alternating(stretch x) { return x * __builtin_convertvector((WORD_NUMBERS & 1) * 2 - 1, stretch); }
 
 INLINE stretch load_apart(const scalar *x, int64_t stride, int64_t count) {
+#if IS_COMPLEX && REAL_BITS == 64
+    if (count == STRETCH)
+        return _mm256_loadu2_m128d((const word *)&x[stride], (const word *)x);
+#endif
     stretch found = {0};
     UNROLLED
     for (int k = 0; k < WORDS * STRETCH; k++)
@@ -129,13 +133,14 @@ INLINE stretch totals(stretch a, stretch b, stretch c, stretch d) {
 #endif
 }
 
-INLINE void add_inner_products(stretch *sums, const scalar *const *rows, int64_t stride, const scalar *b, int64_t k,
-                               int64_t count) {
+INLINE void add_inner_products(stretch *sums, const scalar *const *rows, int64_t ahead, int64_t stride, const scalar *b,
+                               int64_t k, int64_t count) {
     stretch_mask mask = first_entries(count);
     stretch x = count == STRETCH ? *stretch_at(b + k) : load_some(b + k, mask);
     UNROLLED
     for (int r = 0; r < TILE_ROWS; r++) {
         const scalar *a = rows[r] + k * stride;
+        __builtin_prefetch(a + ahead); // the hardware does not foresee the next rows
         stretch y = stride != 1 ? load_apart(a, stride, count) : count == STRETCH ? *stretch_at(a) : load_some(a, mask);
         sums[WORDS * r] += y * (IS_COMPLEX ? -alternating(x) : x);
         if (IS_COMPLEX)
@@ -152,9 +157,10 @@ INLINE void multiply_by_rows(const tiny_products *p, factors f, int64_t stride) 
             rows[r] = f.a + MIN(i + r, p->c.rows - 1) * p->a.row_stride, sums[r] = sums[TILE_ROWS + r] = (stretch){0};
         int64_t k = 0;
         for (; k + STRETCH <= p->a.columns; k += STRETCH)
-            add_inner_products(sums, rows, stride, f.b, k, STRETCH);
+            add_inner_products(sums, rows, TILE_ROWS * p->a.row_stride, stride, f.b, k, STRETCH);
         if (k < p->a.columns)
-            add_inner_products(sums, rows, stride, f.b, k, (p->a.columns - k) & (STRETCH - 1));
+            add_inner_products(sums, rows, TILE_ROWS * p->a.row_stride, stride, f.b, k,
+                               (p->a.columns - k) & (STRETCH - 1));
         UNROLLED
         for (int part = 0; part < WORDS; part++) {
             int64_t height = TILE_ROWS / WORDS, row = i + part * height;
@@ -169,6 +175,13 @@ INLINE void multiply_by_rows(const tiny_products *p, factors f, int64_t stride) 
 
 static int64_t work_of(const tiny_products *p) { return p->c.rows * p->c.columns * p->a.columns; }
 
+static void pack(pumice_matrix layout, const scalar *b, bool conjugates, scalar *packed) {
+    layout = layout.columns == 1 ? transpose(layout) : layout;
+    for (int64_t k = 0; k < layout.rows; k++, b += layout.row_stride)
+        for (int64_t j = 0; j < layout.columns; j++)
+            *packed++ = conjugate_if(conjugates, b[j * layout.column_stride]);
+}
+
 static void multiply_item(int64_t item, int thread, void *argument) {
     (void)thread;
     const tiny_products p = *(const tiny_products *)argument;
@@ -178,9 +191,8 @@ static void multiply_item(int64_t item, int thread, void *argument) {
     int64_t count = divide_up(WORK_PER_ITEM, work_of(&p));
     for (int64_t member = item * count; member < MIN((item + 1) * count, p.c.batch); member++) {
         const scalar *b = (const scalar *)p.b.data + member * p.b.batch_stride;
-        for (int64_t j = 0; packs && j < p.b.columns; j++)
-            for (int64_t k = 0; k < p.b.rows; k++)
-                packed[k * p.b.columns + j] = conjugate_if(conjugates, b[entry_index(&p.b, 0, k, j)]);
+        if (packs)
+            pack(p.b, b, conjugates, packed);
         factors f = {(const scalar *)p.a.data + member * p.a.batch_stride, packs ? packed : b,
                      (scalar *)p.c.data + member * p.c.batch_stride, packs ? p.b.columns : p.b.row_stride, is_plain};
         if (p.c.columns > 1)
