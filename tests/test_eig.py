@@ -27,7 +27,7 @@ ROUTES = [
 @pytest.mark.parametrize(("where", "tuning"), ROUTES)
 def test_every_solver_on_every_family(where, tuning, dtype):
     with pumice.tuning(**tuning):
-        for n in ((2, 3, 4) if tuning.get("eig_gpu_team") == 1 else (6,)) if is_slow(where) else (2, 3, 4, 6, 13, 35):
+        for n in range(2, 9) if tuning.get("eig_gpu_team") == 1 else (6,) if is_slow(where) else (2, 3, 4, 6, 13, 35):
             check_eig_and_schur(mixture(n, dtype, each=1 if is_slow(where) else 3), where)
 
 
@@ -69,6 +69,20 @@ def test_balancing_recovers_the_eigenvalues_of_a_scaled_matrix(device):
 
 def test_balancing_does_not_spoil_eigenvectors(device, dtype):
     check_eig_and_schur(make("wild_entries", 6, dtype, 40 if is_slow(device) else 2000), device)
+
+
+@gpu
+@pytest.mark.parametrize("n", [5, 8])
+def test_threads_iterate_for_several_cohorts(n):
+    """Only some cohorts have a scaled matrix, whose eigenvectors even eigvals computes; and the last is not full."""
+    a = make("gaussian", n, np.float64, 45)
+    a[[3, 40]] = make("wild_entries", n, np.float64, 2)
+    a[17, 1, 2], a[18] = np.nan, 1.5e308
+    with pumice.tuning(eig_gpu_team=1):
+        w, v, status = pumice.eig(a, device="cuda", on_error="nan", return_status=True)
+        assert np.array_equal(w, pumice.eigvals(a, device="cuda", on_error="nan"), equal_nan=True)
+    assert {k: s for k, s in enumerate(status) if s} == {17: pumice.Status.NOT_FINITE, 18: pumice.Status.OVERFLOW}
+    check_eig(a[status == 0], w[status == 0], v[status == 0])
 
 
 @gpu

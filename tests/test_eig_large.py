@@ -59,6 +59,20 @@ def test_several_chains_beside_a_deflation():
     check_eig(a, w, v)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("dtype", "blocks", "shared_bytes"),
+    [(np.float32, 1, 1 << 20), (np.float64, 2, 1 << 20), (np.complex64, 2, 60_000), (np.complex128, 1, 100_000)],
+)
+def test_windows_inside_the_matrix(dtype, blocks, shared_bytes):
+    """Whole windows and wide tiles, with or without a block beside the chaser, and in little shared memory."""
+    a = make("gaussian", 101, dtype)
+    with pumice.tuning(gpu_resident_blocks=blocks, gpu_shared_bytes=shared_bytes, eig_gpu_window_percent=100):
+        w, v = pumice.eig(a, device="cuda")
+        assert np.array_equal(w, pumice.eigvals(a, device="cuda"))
+    check_eig(a, w, v)
+
+
 @needs_card
 @pytest.mark.parametrize("n", [129, 200, 333])
 def test_every_family_in_one_batch(dtype, n):

@@ -121,7 +121,7 @@ def eig_jobs(dtype):
     spoilt = families.make("wild_entries", 6, dtype, 9)  # some need their vectors repaired
     for width in (2, 4, 8, 16, 32):
         yield Job(pumice.eig, [spoilt], {"left": True}, {"eig_gpu_team": width})
-    for n in (2, 3, 4):
+    for n in range(2, 9):
         yield Job(pumice.eig, [families.make("wild_entries", n, dtype, 40)], {}, {"eig_gpu_team": 1})
     yield Job(pumice.eig, [spoilt[:2]], {"sort": "real"}, NO_LANES | {"gpu_shared_bytes": 0})
     yield Job(pumice.eig, [gaussian(dtype, 34, 34)], {}, BY_LAPACK)

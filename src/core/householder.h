@@ -55,19 +55,19 @@ TEAM_INLINE void reflect(scalar *x, offset x_stride, const scalar *v, offset v_s
                          bool conjugated) {
     int whole = length - length % REFLECT_BATCH;
     scalar sums[2] = {constant(0), constant(0)};
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int i = 0; i < whole; i += REFLECT_BATCH) {
         UNROLLED
         for (int b = 0; b < REFLECT_BATCH; b++)
             sums[b % 2] =
                 add_product(sums[b % 2], conjugate_if(!conjugated, v[(i + b) * v_stride]), x[(i + b) * x_stride]);
     }
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int i = whole; i < length; i++)
         sums[0] = add_product(sums[0], conjugate_if(!conjugated, v[i * v_stride]), x[i * x_stride]);
 
     scalar weight = scale(add(sums[0], sums[1]), tau);
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int i = 0; i < whole; i += REFLECT_BATCH) {
         scalar updated[REFLECT_BATCH];
         UNROLLED
@@ -78,7 +78,7 @@ TEAM_INLINE void reflect(scalar *x, offset x_stride, const scalar *v, offset v_s
         for (int b = 0; b < REFLECT_BATCH; b++)
             x[(i + b) * x_stride] = updated[b];
     }
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int i = whole; i < length; i++)
         x[i * x_stride] = subtract_product(x[i * x_stride], conjugate_if(conjugated, v[i * v_stride]), weight);
 }

@@ -89,7 +89,10 @@ TEAM_INLINE void store_complex(const pumice_matrix *a, members m, flag wanted, i
 // Marks every entry of an output, if there is one, as the result of a failure.
 TEAM_FUNCTION void store_nan(team t, const pumice_matrix *a, members m, flag wanted) {
     bool is_complex = is_complex_type(a->type);
-    for (int i = t.rank; a->data && i < a->rows; i += t.size)
+    NOT_UNROLLED
+    for (int i = t.rank; a->data && i < a->rows; i += t.size) {
+        NOT_UNROLLED
         for (int j = 0; j < a->columns; j++)
             store_parts(a, m, wanted, i, integer_of(j), complex_of(real_of(NAN), real_of(NAN)), is_complex);
+    }
 }

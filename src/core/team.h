@@ -75,6 +75,8 @@ TEAM_INLINE team team_of_blocks(block_group *group) {
 TEAM_INLINE team local_part(team t) { return t.extent == MANY_BLOCKS ? team_of_block(1) : t; }
 
 TEAM_INLINE void team_sync(team t) {
+    if (FIXED_ORDER)
+        return;
     if (t.seats > 1)
         __syncwarp();
     else if (t.extent == FIRST_WARPS)
@@ -121,6 +123,7 @@ TEAM_INLINE real combine_warps(team t, real x, bool maximum) {
 
 // Every thread gets the same bits: the butterfly is symmetric, and the warps are combined in order.
 TEAM_INLINE real team_reduce(team t, real x, bool maximum) {
+    t.seats = FIXED_ORDER ? WARP_WIDTH : t.seats;
     UNROLLED
     for (int distance = t.seats; distance < WARP_WIDTH; distance *= 2)
         x = combine(x, __shfl_xor_sync(WHOLE_WARP, x, distance), maximum);
@@ -128,6 +131,7 @@ TEAM_INLINE real team_reduce(team t, real x, bool maximum) {
 }
 
 TEAM_INLINE integer team_max_integer(team t, integer x) {
+    t.seats = FIXED_ORDER ? WARP_WIDTH : t.seats;
     if (t.seats == 1)
         return t.size == WARP_WIDTH ? cohort_max(x) : (integer)combine_warps(t, (real)cohort_max(x), true);
     UNROLLED

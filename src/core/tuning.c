@@ -87,19 +87,20 @@ static const struct {
     [EIG_CPU_CORE_MAX_N] = {"eig_cpu_core_max_n", ALL(192)},
 
     // The small solver, which is the better one up to a higher order once the batch fills the GPU twice.
-    [EIG_GPU_MAX_N] = {"eig_gpu_max_n", ALL(76)},
-    [EIG_GPU_BATCHED_MAX_N] = {"eig_gpu_batched_max_n", {184, 144, 144, 108}},
+    [EIG_GPU_MAX_N] = {"eig_gpu_max_n", {72, 60, 72, 56}},
+    [EIG_GPU_BATCHED_MAX_N] = {"eig_gpu_batched_max_n", {160, 132, 144, 108}},
     [EIG_GPU_BATCHED_MIN_BATCH] = {"eig_gpu_batched_min_batch", ALL(265)},
     // Narrow teams share the scalar work among more matrices; wide ones need less shared memory for each warp.
-    [EIG_GPU_TEAM_1_MAX_N] = {"eig_gpu_team_1_max_n", {4, 3, 4, 3}},
+    // Above order 4, a team of one takes only the iteration.
+    [EIG_GPU_TEAM_1_MAX_N] = {"eig_gpu_team_1_max_n", {8, 8, 4, 4}},
     [EIG_GPU_TEAM_2_MAX_N] = {"eig_gpu_team_2_max_n", {7, 7, 7, 5}},
     [EIG_GPU_TEAM_4_MAX_N] = {"eig_gpu_team_4_max_n", ALL(12)},
     [EIG_GPU_TEAM_8_MAX_N] = {"eig_gpu_team_8_max_n", {20, 20, 20, 15}},
     [EIG_GPU_TEAM_16_MAX_N] = {"eig_gpu_team_16_max_n", {34, 34, 34, 38}},
     // If positive, this replaces the team width that the rows above choose.
     [EIG_GPU_TEAM] = {"eig_gpu_team", ALL(0)},
-    // The large solver. A window's Schur form takes its order squared in steps, and deflates about 40% of it.
-    [EIG_GPU_DEFLATION_WINDOW] = {"eig_gpu_deflation_window", ALL(64)},
+    // The large solver. A window's Schur form takes its order squared in steps, and deflates about a quarter of it.
+    [EIG_GPU_DEFLATION_WINDOW] = {"eig_gpu_deflation_window", {48, 48, 48, 56}},
     // Below that limit, its order is this percentage of the root of the rows that are left.
     [EIG_GPU_WINDOW_PERCENT] = {"eig_gpu_window_percent", ALL(135)},
     // Steps of a chain in one window: more need fewer barriers, but a wider window.

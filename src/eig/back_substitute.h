@@ -87,7 +87,7 @@ TEAM_FUNCTION real back_substitute(const schur_view *view, shift s, integer own,
     real factor = real_of(1);
     flag is_real = flag_of(!IS_COMPLEX) & (s.value.im == 0);
     cplx waiting = complex_constant(0);
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int i = bottom; i >= top; i--) {
         diagonal_entry entry = diagonal_at(view, i);
         flag opens = opens_block(entry.value) & flag_of(i < last), closes = closes_block(entry.value);

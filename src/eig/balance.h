@@ -23,6 +23,7 @@ TEAM_INLINE balance_entry *balance_at(team t, eig_work w, int i) { return &w.bal
 // the coupled indices count.
 TEAM_FUNCTION balance_survey survey_balance(team t, eig_work w, square a, bool permuted) {
     balance_survey found = {flag_of(false), flag_of(false)};
+    UNROLLED_IF_FIXED
     for (int i = t.rank; i < w.n; i += t.size) {
         real row = real_of(0), column = real_of(0), diagonal = abs1(*at(a, i, i));
         for (int j = 0; j < w.n; j++) {
@@ -50,6 +51,18 @@ TEAM_FUNCTION void count_neighbours(team t, eig_work w, square a, int j, flag wa
     }
 }
 
+TEAM_INLINE flag is_peeled(team t, eig_work w, int depth, int i) {
+    return (balance_at(t, w, i)->key == depth) | (balance_at(t, w, i)->key == -depth);
+}
+
+// Before `end` and in any matrix of the cohort, or -1. A triangular matrix takes n / 2 rounds, so the search is shared.
+TEAM_FUNCTION int last_peeled(team t, eig_work w, int depth, int end) {
+    int i = end - 1 - t.rank;
+    while (i >= 0 && !any_lane(is_peeled(t, w, depth, i)))
+        i -= t.size;
+    return cohort_max(team_max_integer(t, integer_of(MAX(i, -1))));
+}
+
 // Peels the graph of A in rounds: an index whose row is empty goes to the bottom, one whose column is empty to the top.
 TEAM_FUNCTION void isolate_eigenvalues(team t, eig_work w, square a) {
     for (int i = t.rank; i < w.n; i += t.size)
@@ -58,23 +71,19 @@ TEAM_FUNCTION void isolate_eigenvalues(team t, eig_work w, square a) {
         count_neighbours(t, w, a, j, flag_of(true), 1);
 
     for (int depth = w.n; depth > 0; depth--) {
-        flag peeled = flag_of(false);
-        team_sync(t);
         for (int i = t.rank; i < w.n; i += t.size) {
             balance_entry *e = balance_at(t, w, i);
             flag leaves = (e->key == 0) & ((e->in_row == 0) | (e->in_column == 0));
             e->key =
                 choose_integer(leaves, choose_integer(e->in_row == 0, integer_of(depth), integer_of(-depth)), e->key);
-            peeled |= leaves;
         }
         team_sync(t);
-        if (!cohort_any(team_any(t, peeled)))
+        int j = last_peeled(t, w, depth, w.n);
+        if (j < 0)
             break;
-        for (int j = 0; j < w.n; j++) {
-            flag left = (balance_at(t, w, j)->key == depth) | (balance_at(t, w, j)->key == -depth);
-            if (any_lane(left))
-                count_neighbours(t, w, a, j, left, -1);
-        }
+        for (; j >= 0; j = last_peeled(t, w, depth, j))
+            count_neighbours(t, w, a, j, is_peeled(t, w, depth, j), -1);
+        team_sync(t);
     }
 }
 

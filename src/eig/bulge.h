@@ -23,6 +23,8 @@ typedef struct {
     bool has_thread_per_row; // of H and then of a Z whose rows are laid out like H's; a sweep then needs no log
 } qr_iteration;
 
+TEAM_INLINE bulge_reflector *logged_at(const qr_iteration *qr, int k) { return qr->log + k * qr->h.stride; }
+
 TEAM_INLINE bulge_reflector bulge_reflector_of(householder p, scalar y, scalar z) {
     bulge_reflector r = {multiply(y, p.tail_factor), multiply(z, p.tail_factor), p.tau};
     return r;
@@ -86,7 +88,7 @@ TEAM_INLINE void reflect_rows(team t, packed h, bulge_reflector r, int k, int fi
     reflect_lines(r, false, packed_at(h, k, first + t.rank), gap, second_gap, last + 1 - first);
 #else
     scalar *x = packed_at(h, k, first + t.rank);
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int j = first + t.rank; j <= last; j += t.size, x += t.size * h.stride)
         reflect_three(r, false, x, x + gap, x + second_gap);
 #endif
@@ -94,7 +96,7 @@ TEAM_INLINE void reflect_rows(team t, packed h, bulge_reflector r, int k, int fi
 
 // Columns k .. k + 2 of rows first .. last.
 TEAM_INLINE void reflect_columns(team t, packed h, bulge_reflector r, int k, int first, int last) {
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int i = first + t.rank; i <= last; i += t.size) {
         scalar *x = packed_at(h, i, k);
         reflect_three(r, true, x, x + h.stride, x + 2 * h.stride);
@@ -121,13 +123,13 @@ TEAM_INLINE void replay_on_rows(team t, const qr_iteration *qr, int i, int rows,
         for (int c = 0; c < REPLAY_COLUMNS; c++)
             ahead[c][row] = z[row * down + MIN(here + (c + 2) * across, last)];
     }
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int k = first; k < end; k += REPLAY_COLUMNS) {
         UNROLLED
         for (int c = 0; c < REPLAY_COLUMNS; c++) {
             if (k + c >= end)
                 break;
-            bulge_reflector r = qr->log[slot(t, k + c)];
+            bulge_reflector r = *logged_at(qr, k + c);
             UNROLLED
             for (int row = 0; row < rows; row++) {
                 reflect_three(r, true, &x[row], &y[row], &ahead[c][row]);
@@ -158,7 +160,7 @@ TEAM_FUNCTION void replay_log(team t, const qr_iteration *qr, int first, int end
 #endif
     for (; REPLAY_ROWS > 1 && i + (REPLAY_ROWS - 1) * t.size < qr->h.n; i += REPLAY_ROWS * t.size)
         replay_on_rows(t, qr, i, REPLAY_ROWS, first, end);
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (; i < qr->h.n; i += t.size)
         replay_on_rows(t, qr, i, 1, first, end);
 }

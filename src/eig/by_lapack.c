@@ -97,7 +97,7 @@ static void compute_side(const eig_job *job, members m, lapack_work *work, int s
     for (int j = 0; j < w.n; j++) {
         eigenpair pair = eigenpair_at(job, w, side, j);
         read_column(work->vectors, w.n, j, pair.has_conjugate, y);
-        finish_eigenvector(team_of_one(), job, m, w, pair, w.state->is_scaled, y);
+        finish_eigenvector(team_of_one(), team_of_one(), job, m, w, pair, w.state->is_scaled, y);
         write_column(y, w.n, j, pair.has_conjugate, work->vectors);
         j += pair.has_conjugate;
     }

@@ -28,7 +28,7 @@ TEAM_INLINE flag is_negligible(two_by_two m, integer stalled, real largest) {
 // Zeroes the negligible subdiagonal entries down to row `high`, and finds the block to work on. The cohort runs on to
 // row `last`, but what a matrix has finished stays as it is: its result must not depend on its neighbours.
 TEAM_FUNCTION active_block deflate(team t, packed h, int last, integer high, integer stalled, real largest) {
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int k = t.rank; k < last; k += t.size) {
         two_by_two m = block_at(h, k);
         *packed_at(h, k + 1, k) = zero_unless(unless((high > k) & is_negligible(m, stalled, largest)), m.c);
@@ -36,13 +36,13 @@ TEAM_FUNCTION active_block deflate(team t, packed h, int last, integer high, int
     team_sync(t);
 
     active_block block = {integer_of(0), integer_of(0)};
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int k = 2 + t.rank; k <= last; k += t.size) {
         flag is_third = is_nonzero(*packed_at(h, k, k - 1)) & is_nonzero(*packed_at(h, k - 1, k - 2));
         block.high = choose_integer(is_third, integer_of(k), block.high);
     }
     block.high = team_max_integer(t, block.high);
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int k = 1 + t.rank; k < last - 1; k += t.size) {
         flag splits = (block.high > k) & unless(is_nonzero(*packed_at(h, k, k - 1)));
         block.low = choose_integer(splits, integer_of(k), block.low);

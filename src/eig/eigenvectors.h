@@ -41,9 +41,9 @@ TEAM_INLINE const pumice_matrix *output_of(const eig_job *job, int side) {
 
 TEAM_INLINE int last_side(const eig_job *job) { return job->left.data ? LEFT : RIGHT; }
 
-TEAM_FUNCTION void store_eigenvector(const eig_job *job, members m, eigenpair pair, vector y) {
+TEAM_FUNCTION void store_eigenvector(team owners, const eig_job *job, members m, eigenpair pair, vector y, int n) {
     const pumice_matrix *output = output_of(job, pair.side);
-    for (int i = 0; i < job->n; i++) {
+    for (int i = owners.rank; i < n; i += owners.size) {
         cplx entry = *element(y, i);
         store_complex(output, m, pair.wanted, i, pair.column, entry);
         if (!IS_COMPLEX)
@@ -58,19 +58,19 @@ TEAM_FUNCTION void leave_schur_basis(const schur_view *view, int count, vector_s
     multiply_vector(view->z, view->n, count, s.x, s.y);
 }
 
-TEAM_FUNCTION void undo_scaling(team t, eig_work w, int side, vector y) {
-    for (int i = 0; i < w.n; i++) {
+TEAM_FUNCTION void undo_scaling(team t, team owners, eig_work w, int side, vector y) {
+    for (int i = owners.rank; i < w.n; i += owners.size) {
         real factor = w.scaling[slot(t, i)];
         *element(y, i) = complex_scale(*element(y, i), side == LEFT ? unit_scale(factor) : factor);
     }
 }
 
-TEAM_FUNCTION void finish_eigenvector(team t, const eig_job *job, members m, eig_work w, eigenpair pair, bool is_scaled,
-                                      vector y) {
+TEAM_FUNCTION void finish_eigenvector(team t, team owners, const eig_job *job, members m, eig_work w, eigenpair pair,
+                                      bool is_scaled, vector y) {
     if (is_scaled)
-        undo_scaling(t, w, pair.side, y);
-    normalise_eigenvector(y, w.n);
-    store_eigenvector(job, m, pair, y);
+        undo_scaling(t, owners, w, pair.side, y);
+    normalise_eigenvector(owners, y, w.n);
+    store_eigenvector(owners, job, m, pair, y, w.n);
 }
 
 // Whether image = value y misses by more than the tolerance.
@@ -150,14 +150,15 @@ TEAM_FUNCTION flag solve_side(team t, const eig_job *job, members m, eig_work w,
         if (!any_lane(pair.wanted))
             continue;
 
+        last = FIXED_ORDER ? w.n - 1 : last;
         for (int i = 0; i <= last; i++)
             *element(s.x, i) = complex_constant(0);
         back_substitute(&view, own_shift(pair.value), row, 0, last, last, s.x);
         leave_schur_basis(&view, last + 1, s);
-        finish_eigenvector(t, job, m, w, pair, is_checked, s.y);
+        finish_eigenvector(t, lone_thread(), job, m, w, pair, is_checked, s.y);
         if (is_checked) {
             cplx value = in_original_units(state, pair.value);
-            flag poor = pair.wanted & state->is_scaled & is_poor(w, state, side, value, s);
+            flag poor = pair.wanted & state->is_scaled & is_poor(for_rare_path(job, w), state, side, value, s);
             record_verdict(t, w, pair, value, poor);
             any_poor |= poor;
         }

@@ -2,7 +2,7 @@
 // number of steps that must follow one another.
 #pragma once
 
-#include "eig/deflate.h"
+#include "eig/sweep.h"
 
 #define SWEEPS_PER_EXCEPTIONAL_SHIFT 10
 
@@ -20,8 +20,8 @@ TEAM_INLINE shift_pair exceptional_shifts(scalar corner, real size, integer stal
 }
 
 TEAM_INLINE two_by_two gather_block(packed h, integer k) {
-    two_by_two m = {packed_gather(h, k, k), packed_gather(h, k, k + 1), packed_gather(h, k + 1, k),
-                    packed_gather(h, k + 1, k + 1)};
+    two_by_two m = {packed_gather(h, k, 0), packed_gather(h, k, 1), packed_gather(h, k + 1, -1),
+                    packed_gather(h, k + 1, 0)};
     return m;
 }
 
@@ -42,7 +42,7 @@ TEAM_FUNCTION shift_pair choose_shifts(packed h, integer high, integer stalled) 
         return shifts;
 
     flag jolts = (stalled > 0) & (stalled % SWEEPS_PER_EXCEPTIONAL_SHIFT == 0);
-    shift_pair jolt = exceptional_shifts(m.d, abs1(m.c) + abs1(packed_gather(h, high - 1, high - 2)), stalled);
+    shift_pair jolt = exceptional_shifts(m.d, abs1(m.c) + abs1(packed_gather(h, high - 1, -1)), stalled);
     shifts.first = choose_scalar(jolts, jolt.first, shifts.first);
     shifts.second = choose_scalar(jolts, jolt.second, shifts.second);
     shifts.coupling = choose_scalar(jolts, jolt.coupling, shifts.coupling);
@@ -60,72 +60,21 @@ TEAM_FUNCTION triple first_bulge(two_by_two m, scalar below, shift_pair shifts) 
     return bulge;
 }
 
-// Chases each matrix's bulge down its block, while the cohort runs through rows first .. last together.
-//
-// The time is that of the chain from one bulge to the next. So a thread's first column and first row are handled
-// without a branch, through pointers that are carried along; a thread that has none reads entries that nobody is
-// writing.
-TEAM_FUNCTION void sweep(team t, const qr_iteration *qr, active_block block, triple start, int first, int last) {
-    packed h = qr->h;
-    int top = qr->updates_all ? 0 : first, right = qr->updates_all ? h.n - 1 : last;
-    scalar *head = packed_at(h, first, first - 1), *row = packed_at(h, MIN(top + t.rank, last), first);
-    scalar *spare_row = packed_at(h, h.n, h.n - 2);
-    offset gap = packed_row_gap(h, first);
-    bool is_wide = qr->has_thread_per_row, is_in_z = is_wide && t.rank >= h.n && t.rank < 2 * h.n;
-    if (is_in_z)
-        row = at(qr->z, t.rank - h.n, first);
-    NOT_UNROLLED
-    for (int k = first; k < last; k++, head += gap + h.stride, row += h.stride, gap -= h.stride) {
-        offset second_gap = 2 * gap - h.stride;
-        int bottom = MIN(k + 3, last);
-        bool has_column = k + t.rank <= right, has_row = top + t.rank <= bottom || is_in_z;
-        scalar *column = has_column ? head + (1 + t.rank) * h.stride : head;
-        triple b = load_triple(head, gap, second_gap), line = load_triple(column, gap, second_gap);
-        flag starts = block.low == k, inside = (block.low <= k) & (block.high > k);
-        b.x = choose_scalar(starts, start.x, b.x);
-        b.y = choose_scalar(starts, start.y, b.y);
-        b.z = choose_scalar(starts, start.z, b.z);
-        householder p = householder_of(b.x, abs_squared(b.y) + abs_squared(b.z), inside);
-        bulge_reflector r = bulge_reflector_of(p, b.y, b.z);
-        reflect_three(r, false, &line.x, &line.y, &line.z);
-        if (has_column)
-            store_triple(column, gap, second_gap, line);
-        if (!is_wide && k + t.size <= right)
-            reflect_rows(t, h, r, k, k + t.size, right);
-        team_sync(t);
-
-        line = load_triple(has_row ? row : spare_row, h.stride, 2 * h.stride);
-        reflect_three(r, true, &line.x, &line.y, &line.z);
-        if (has_row)
-            store_triple(row, h.stride, 2 * h.stride, line);
-        triple cleared = {zero_unless(unless(starts), p.beta), constant(0), constant(0)};
-        if (t.rank == t.size - 1)
-            store_triple(head, gap, second_gap, cleared);
-        if (!is_wide && t.rank == t.size - 1)
-            qr->log[slot(t, k)] = r;
-        if (!is_wide && top + t.size <= bottom)
-            reflect_columns(t, h, r, k, top + t.size, bottom);
-        team_sync(t);
-    }
-    if (!is_wide)
-        replay_log(t, qr, first, last);
-}
-
 // Tells which matrices reached Schur form within the allowed sweeps.
 TEAM_FUNCTION flag iterate_to_schur_form(team t, const qr_iteration *qr, real largest, int max_sweeps) {
     integer stalled = integer_of(0), high = integer_of(qr->h.n);
     int last = qr->h.n - 1;
     NOT_UNROLLED
     for (int sweeps = 0;; sweeps++) {
-        active_block block = deflate(t, qr->h, last, high, stalled, largest);
+        forget_padding(qr->h);
+        active_block block = deflate(t, qr->h, FIXED_ORDER ? qr->h.n - 1 : last, high, stalled, largest);
         stalled = choose_integer((block.high == high) & (high > 0), stalled + 1, integer_of(0));
         high = block.high;
         last = cohort_max(high);
         if (last == 0 || sweeps == max_sweeps)
             break;
         shift_pair shifts = choose_shifts(qr->h, integer_max(high, integer_of(2)), stalled);
-        triple start =
-            first_bulge(gather_block(qr->h, block.low), packed_gather(qr->h, block.low + 2, block.low + 1), shifts);
+        triple start = first_bulge(gather_block(qr->h, block.low), packed_gather(qr->h, block.low + 2, -1), shifts);
         team_sync(t);
         sweep(t, qr, block, start, cohort_min(choose_integer(high > 0, block.low, integer_of(last))), last);
     }

@@ -38,11 +38,13 @@ static inline void reflect_from_right(team t, square a, int k, int n, real tau, 
 #else
 
 TEAM_INLINE void reflect_from_left(team t, square a, int k, int n, real tau, int first, int end) {
+    UNROLLED_IF_FIXED
     for (int j = first + t.rank; j < end; j += t.size)
         reflect(at(a, k + 1, j), a.row_stride, at(a, k + 1, k), a.row_stride, n - k - 1, tau, false);
 }
 
 TEAM_INLINE void reflect_from_right(team t, square a, int k, int n, real tau, int rows) {
+    UNROLLED_IF_FIXED
     for (int i = t.rank; i < rows; i += t.size)
         reflect(at(a, i, k + 1), a.column_stride, at(a, k + 1, k), a.row_stride, n - k - 1, tau, true);
 }
@@ -73,6 +75,7 @@ TEAM_INLINE householder reduce_column(team t, square a, int k, int n, int rows, 
 
 // Writes H to `h`, and leaves reflector k in column k of `a`, with its tau in a(k, n).
 TEAM_FUNCTION void reduce_to_hessenberg(team t, square a, int n, square h) {
+    UNROLLED_IF_FIXED
     for (int k = 0; k < n - 1; k++) {
         householder p = reduce_column(t, a, k, n, n, n);
         if (t.rank == 0) {
@@ -88,6 +91,7 @@ TEAM_FUNCTION void reduce_to_hessenberg(team t, square a, int n, square h) {
 
 // Overwrites the reflectors with their product Q, from the last one back so that it fills only the trailing block.
 TEAM_FUNCTION void accumulate_reflectors(team t, square a, int n) {
+    UNROLLED_IF_FIXED
     for (int k = n - 2; k >= 0; k--) {
         real tau = real_part(*at(a, k, n));
         for (int j = k + 2 + t.rank; j < n; j += t.size)

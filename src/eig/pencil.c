@@ -83,7 +83,8 @@ static void store_results(const eig_job *job, members m, const pencil_work *work
             if (!output_of(job, side)->data)
                 continue;
             read_column(work->vectors[side], w.n, j, opens_pair(work, j), y);
-            finish_eigenvector(team_of_one(), job, m, w, (eigenpair){side, true, opens_pair(work, j), place}, false, y);
+            finish_eigenvector(team_of_one(), team_of_one(), job, m, w,
+                               (eigenpair){side, true, opens_pair(work, j), place}, false, y);
         }
     }
 }

@@ -8,6 +8,7 @@
 #define RESIDUAL_ALLOWANCE 4
 
 TEAM_FUNCTION void load_matrix(team t, const eig_job *job, members m, eig_work w, square a, bool permuted) {
+    UNROLLED_IF_FIXED
     for (int j = t.rank; j < w.n; j += t.size) {
         integer column = permuted ? balance_at(t, w, j)->source : integer_of(j);
         UNROLLED_BY_4
@@ -20,6 +21,7 @@ TEAM_FUNCTION void load_matrix(team t, const eig_job *job, members m, eig_work w
 TEAM_FUNCTION real largest_entry(team t, square a, int n) {
     real largest = real_of(0);
     flag finite = flag_of(true);
+    UNROLLED_IF_FIXED
     for (int j = t.rank; j < n; j += t.size) {
         for (int i = 0; i < n; i++) {
             largest = real_max(largest_part(*at(a, i, j)), largest);
@@ -62,6 +64,7 @@ TEAM_FUNCTION void restore_range(team t, square a, int n, eig_state *state) {
 TEAM_FUNCTION void balance(team t, const eig_job *job, members m, eig_work w, square a, eig_state *state) {
     balance_survey found = survey_balance(t, w, a, false);
     bool permuted = cohort_any(found.can_isolate);
+    w = for_rare_path(job, w);
     if (permuted) {
         isolate_eigenvalues(t, w, a);
         order_by_key(t, w);

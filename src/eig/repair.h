@@ -15,7 +15,7 @@
 TEAM_FUNCTION void solve_and_mirror(const schur_view *view, shift s, vector x) {
     int n = view->n;
     back_substitute(view, s, integer_of(-1), 0, n - 1, n - 1, x);
-    real unit = vector_unit_scale(x, n);
+    real unit = vector_unit_scale(lone_thread(), x, n);
     for (int i = 0; i <= n - 1 - i; i++) {
         cplx upper = *element(x, i), lower = *element(x, n - 1 - i);
         *element(x, i) = complex_scale(complex_conjugate(lower), unit);
@@ -39,7 +39,7 @@ TEAM_FUNCTION void inverse_iteration_step(team t, eig_work w, const eig_state *s
     if (pair.side == RIGHT)
         conjugate_vector(s.x, w.n);
     multiply_vector(other.z, w.n, w.n, s.x, s.y);
-    normalise_eigenvector(s.y, w.n);
+    normalise_eigenvector(lone_thread(), s.y, w.n);
 }
 
 // A poor vector may have no component at all along the good one.
@@ -64,7 +64,7 @@ TEAM_FUNCTION flag repair_side(team t, const eig_job *job, members m, eig_work w
             if (step == MAX_REPAIR_STEPS)
                 start_afresh(s.y, w.n, j);
             inverse_iteration_step(t, w, state, pair, s);
-            store_eigenvector(job, m, pair, s.y);
+            store_eigenvector(lone_thread(), job, m, pair, s.y, w.n);
             pair.wanted &= is_poor(w, state, side, pair.value, s);
         }
         any_poor |= pair.wanted;

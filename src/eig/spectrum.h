@@ -106,7 +106,7 @@ TEAM_FUNCTION void publish(team t, const eig_job *job, members m, eig_work w, ei
     if (job->values.data)
         finite &= store_values(t, job, m, w, back, sound);
     if (job->schur_form.data)
-        finite &= store_schur_factors(t, job, m, w, back, sound);
+        finite &= store_schur_factors(t, job, m, for_rare_path(job, w), back, sound);
     state->status = choose_integer(team_any(t, sound & unless(finite)), integer_of(PUMICE_OVERFLOW), state->status);
 
     publish_failures(t, job, m, state->status, wanted);
@@ -118,7 +118,7 @@ TEAM_FUNCTION void conclude_iteration(team t, const eig_job *job, members m, eig
     state.status = choose_integer(converged, state.status, integer_of(PUMICE_NO_CONVERGENCE));
     read_spectrum(t, w);
     if (job->sort != PUMICE_SORT_NONE)
-        rank_eigenvalues(t, w, job->sort);
+        rank_eigenvalues(t, for_rare_path(job, w), job->sort);
     if (!w.is_repair)
         publish(t, job, m, w, &state, flag_of(true));
     save_state(t, w, state);

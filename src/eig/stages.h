@@ -16,15 +16,17 @@ INLINE scalar *take_reduction(arena *fast, team t, int n) {
 // Narrow teams have room for Z beside H. In global memory, each sweep would write all of it through to L2.
 #define SEATS_FOR_FAST_Z 16
 
-INLINE bool holds_z(team t) { return t.seats >= SEATS_FOR_FAST_Z; }
+INLINE bool holds_z(team t) { return FIXED_ORDER || t.seats >= SEATS_FOR_FAST_Z; }
 
 INLINE qr_iteration take_iteration(arena *fast, team t, int n) {
-    qr_iteration qr = {{(scalar *)take_for_team(fast, t, packed_size(n), sizeof(scalar)), n, t.seats},
-                       (bulge_reflector *)take_for_team(fast, t, n, sizeof(bulge_reflector)),
-                       {NULL, 0, 0},
-                       false,
-                       false,
-                       false};
+    bool in_registers = t.seats == WARP_WIDTH;
+    qr_iteration qr = {
+        {(scalar *)take_for_team(fast, t, in_registers ? 0 : PACKED_SIZE(n), sizeof(scalar)), n, t.seats},
+        (bulge_reflector *)take_for_team(fast, t, in_registers ? 0 : n, sizeof(bulge_reflector)),
+        {NULL, 0, 0},
+        false,
+        false,
+        false};
     if (holds_z(t))
         qr.z = (square){(scalar *)take_for_team(fast, t, (size_t)n * (n + 1), sizeof(scalar)), t.seats,
                         (offset)n * t.seats};
@@ -65,6 +67,7 @@ TEAM_FUNCTION void reduce_stage(team t, const eig_job *job, members m, eig_work 
 
 // By the threads that own its rows in the iteration.
 TEAM_INLINE void move_z(team t, int n, square from, square to) {
+    UNROLLED_IF_FIXED
     for (int i = t.rank; i < n; i += t.size) {
         UNROLLED_BY_4
         for (int j = 0; j < n; j++)
@@ -74,10 +77,17 @@ TEAM_INLINE void move_z(team t, int n, square from, square to) {
 }
 
 TEAM_FUNCTION void iterate_stage(team t, const eig_job *job, members m, eig_work w, arena fast) {
+#if FIXED_ORDER
+    scalar entries[PACKED_SIZE(MAX_REGISTER_ORDER)];
+    bulge_reflector log[MAX_REGISTER_ORDER];
+    qr_iteration qr = take_iteration(&fast, team_of_block(WARP_WIDTH), w.n);
+    qr.h = {entries, w.n, 1}, qr.log = log;
+#else
     qr_iteration qr = take_iteration(&fast, t, w.n);
+#endif
     qr.z = holds_z(t) ? qr.z : w.z;
     qr.updates_z = needs_vectors(job, w, w.state);
-    qr.updates_all = qr.updates_z || job->schur_form.data;
+    qr.updates_all = FIXED_ORDER || qr.updates_z || job->schur_form.data;
     if (holds_z(t) && qr.updates_z)
         move_z(t, w.n, w.z, qr.z);
     pack(t, w.t, qr.h);

@@ -64,9 +64,10 @@ TEAM_FUNCTION bulge_reflector standardise_block(team t, const qr_iteration *qr, 
 
 // Equalising a nearly defective real block can round its eigenvalues to real ones, which a second pass separates.
 TEAM_FUNCTION void standardise_blocks(team t, const qr_iteration *qr, flag converged) {
+    NOT_UNROLLED
     for (int pass = 0; pass < (IS_COMPLEX ? 1 : 2); pass++) {
         bool changed = false;
-        NOT_UNROLLED
+        UNROLLED_IF_FIXED
         for (int k = 0; k < qr->h.n - 1; k++) {
             two_by_two m = block_at(qr->h, k);
             flag wanted = converged & unless(is_standard(m));
@@ -76,7 +77,7 @@ TEAM_FUNCTION void standardise_blocks(team t, const qr_iteration *qr, flag conve
                 changed = true;
             }
             if (t.rank == 0)
-                qr->log[slot(t, k)] = r;
+                *logged_at(qr, k) = r;
         }
         if (!changed)
             break;

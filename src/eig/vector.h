@@ -1,8 +1,9 @@
-// Complex vectors that belong to one thread.
+// Complex vectors. Each belongs to one thread, or its entries are dealt among `owners`.
 #pragma once
 
 #include "core/anchor.h"
 #include "core/square.h"
+#include "core/subteams.h"
 
 typedef struct {
     cplx *data;
@@ -22,11 +23,11 @@ TEAM_FUNCTION void conjugate_vector(vector x, int length) {
 }
 
 // The power of two that brings the largest entry near 1.
-TEAM_FUNCTION real vector_unit_scale(vector x, int length) {
+TEAM_FUNCTION real vector_unit_scale(team owners, vector x, int length) {
     real largest = real_of(0);
-    for (int i = 0; i < length; i++)
+    for (int i = owners.rank; i < length; i += owners.size)
         largest = real_max(largest, complex_abs1(*element(x, i)));
-    return unit_scale(largest);
+    return unit_scale(team_max(owners, largest));
 }
 
 // Rows multiplied at once, which share each load of x.
@@ -34,7 +35,7 @@ TEAM_FUNCTION real vector_unit_scale(vector x, int length) {
 
 // y = A x for the first `columns` columns of the n x n matrix A.
 TEAM_FUNCTION void multiply_vector(square a, int n, int columns, vector x, vector y) {
-    NOT_UNROLLED
+    UNROLLED_IF_FIXED
     for (int i = 0; i < n; i += PRODUCT_ROWS) {
         const scalar *rows[PRODUCT_ROWS];
         cplx sums[PRODUCT_ROWS];
@@ -57,25 +58,28 @@ TEAM_FUNCTION void multiply_vector(square a, int n, int columns, vector x, vecto
 }
 
 // Unit 2-norm, with the anchor real and positive.
-TEAM_FUNCTION void normalise_eigenvector(vector x, int n) {
-    real unit = vector_unit_scale(x, n), sum = real_of(0), largest = real_of(0);
-    for (int i = 0; i < n; i++) {
+TEAM_FUNCTION void normalise_eigenvector(team owners, vector x, int n) {
+    real unit = vector_unit_scale(owners, x, n), sum = real_of(0), largest = real_of(0);
+    for (int i = owners.rank; i < n; i += owners.size) {
         real squared = complex_abs_squared(complex_scale(*element(x, i), unit));
         sum += squared;
         largest = real_max(largest, squared);
     }
-    real threshold = anchor_threshold(largest);
-    integer anchor = integer_of(0);
-    cplx anchor_value = complex_constant(1);
-    for (int i = n - 1; i >= 0; i--) {
+    real threshold = anchor_threshold(team_max(owners, largest));
+    integer own = integer_of(n);
+    cplx value = complex_constant(0);
+    for (int i = owners.rank; i < n; i += owners.size) {
         cplx entry = complex_scale(*element(x, i), unit);
-        flag is_large = complex_abs_squared(entry) >= threshold;
-        anchor = choose_integer(is_large, integer_of(i), anchor);
-        anchor_value = complex_choose(is_large, entry, anchor_value);
+        flag is_first = (complex_abs_squared(entry) >= threshold) & (own == n);
+        own = choose_integer(is_first, integer_of(i), own);
+        value = complex_choose(is_first, entry, value);
     }
-    real length = real_sqrt(complex_abs_squared(anchor_value) * sum);
-    cplx factor = complex_scale(complex_of(anchor_value.re / length, -anchor_value.im / length), unit);
-    for (int i = 0; i < n; i++) {
+    integer anchor = -team_max_integer(owners, -own);
+    value = complex_choose(own == anchor, value, complex_constant(0));
+    value = complex_of(team_sum(owners, value.re), team_sum(owners, value.im));
+    real length = real_sqrt(complex_abs_squared(value) * team_sum(owners, sum));
+    cplx factor = complex_scale(complex_of(value.re / length, -value.im / length), unit);
+    for (int i = owners.rank; i < n; i += owners.size) {
         cplx entry = complex_multiply(*element(x, i), factor);
         *element(x, i) = complex_of(entry.re, choose(anchor == i, real_of(0), entry.im));
     }

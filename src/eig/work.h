@@ -80,6 +80,12 @@ INLINE eig_work take_padded_work(arena *memory, team t, int n, size_t rows) {
 
 INLINE eig_work take_work(arena *memory, team t, int n) { return take_padded_work(memory, t, n, leading_dimension(n)); }
 
+// Hides a fixed order from code that is not worth unrolling.
+TEAM_INLINE eig_work for_rare_path(const eig_job *job, eig_work w) {
+    w.n = job->n;
+    return w;
+}
+
 TEAM_FUNCTION verdict *verdict_on(team t, eig_work w, int side, int column) {
     return &w.verdicts[slot(t, side * w.n + column)];
 }

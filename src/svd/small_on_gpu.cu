@@ -4,7 +4,7 @@
 #include "svd/jacobi.h"
 
 // A compile-time order lets the loops of the commonest tiny matrices unroll.
-#define FIXED_ORDER 3
+#define THREAD_ORDER 3
 #define PAIRS_PER_WARP 4
 #define MOST_BLOCK_THREADS 256
 // Fewer rows are not worth the sums across threads.
@@ -44,7 +44,7 @@ pumice_status TYPED(svd_small_on_gpu)(pumice_context *ctx, const svd_job *job) {
         return launch(ctx, rotate_in_block, job->a.batch, threads, shared_bytes(1, job), *job);
     void (*kernels[])(svd_job) = {rotate_cohorts<32>, rotate_cohorts<16>, rotate_cohorts<8>,
                                   rotate_cohorts<4>,  rotate_cohorts<2>,  rotate_cohorts<1>};
-    bool is_fixed = seats == WARP_WIDTH && job->a.rows == FIXED_ORDER && job->a.columns == FIXED_ORDER;
-    return launch(ctx, is_fixed ? rotate_cohorts<32, FIXED_ORDER> : kernels[halvings], divide_up(job->a.batch, seats),
+    bool is_fixed = seats == WARP_WIDTH && job->a.rows == THREAD_ORDER && job->a.columns == THREAD_ORDER;
+    return launch(ctx, is_fixed ? rotate_cohorts<32, THREAD_ORDER> : kernels[halvings], divide_up(job->a.batch, seats),
                   WARP_WIDTH, shared_bytes(seats, job), *job);
 }

@@ -115,6 +115,14 @@ inline int __reduce_max_sync(unsigned mask, int value, int line = __builtin_LINE
     return value;
 }
 
+inline int __reduce_add_sync(unsigned mask, int value, int line = __builtin_LINE()) {
+    const uint64_t *values = emulator::share(mask, value, line);
+    int sum = 0;
+    for (int lane = 0; lane < emulator::WARP; lane++)
+        sum += emulator::unpack<int>(values[lane]);
+    return sum;
+}
+
 inline int __any_sync(unsigned mask, int predicate, int line = __builtin_LINE()) {
     return __reduce_max_sync(mask, predicate != 0, line);
 }

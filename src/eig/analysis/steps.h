@@ -55,7 +55,7 @@ INLINE int window_start(const analysis_run *run, int k) {
 
 // The transformation, with its spare column, lies in `fast` memory too.
 INLINE qr_iteration take_window(arena *fast, int size) {
-    qr_iteration qr = {{(scalar *)arena_take(fast, packed_size(size), sizeof(scalar), 0), size, 1},
+    qr_iteration qr = {{(scalar *)arena_take(fast, PACKED_SIZE(size), sizeof(scalar), 0), size, 1},
                        (bulge_reflector *)arena_take(fast, size, sizeof(bulge_reflector), 0),
                        {(scalar *)arena_take(fast, (size_t)size * (size + 1), sizeof(scalar), 0), 1, size},
                        true,

@@ -22,7 +22,7 @@ typedef struct {
 INLINE deflation_window take_deflation_window(arena *shared, int size) {
     int length = (size + 2) | 1;
     deflation_window window = {};
-    window.qr.h = {(scalar *)arena_take(shared, packed_size(size), sizeof(scalar), 0), size, 1};
+    window.qr.h = {(scalar *)arena_take(shared, PACKED_SIZE(size), sizeof(scalar), 0), size, 1};
     window.qr.log = (bulge_reflector *)arena_take(shared, size, sizeof(bulge_reflector), 0);
     window.stack = {(scalar *)arena_take(shared, (size_t)(2 * size + 1) * length, sizeof(scalar), 0), length, 1};
     window.qr.updates_all = window.qr.updates_z = window.qr.has_thread_per_row = true;
@@ -47,10 +47,15 @@ TEAM_INLINE int find_block_top(team t, square h, int first, int high, int row, i
 TEAM_INLINE bool triangularise_window(team t, square h, deflation_window *window, real largest, int max_sweeps) {
     int size = window->qr.h.n;
     window->qr.z = from_entry(window->stack, size + 1, 1);
-    for (int i = warp_of_thread(); i < 2 * size + 1; i += CHAIN_BULGES)
-        for (int j = lane_of_thread(); j < size + 2; j += WARP_WIDTH)
+    for_window(2 * size + 1, size + 2, 2 * size, [&](int i, int j) {
+        if (MIN(i, j) > 0 && MAX(i, j) <= size && j + 1 >= i)
+            fetch(at(window->stack, i, j), at(h, i - 1, j - 1));
+        else
             *at(window->stack, i, j) = constant((word)(j > 0 && i == size + j));
-    pack(t, h, window->qr.h);
+    });
+    await_fetches();
+    team_sync(t);
+    pack(t, from_entry(window->stack, 1, 1), window->qr.h);
     team solvers = team_of_first_warps((int)round_up(2 * size, WARP_WIDTH));
     bool converged = t.rank < solvers.size && iterate_to_schur_form(solvers, &window->qr, largest, max_sweeps);
     dismiss_first_warps(solvers);
@@ -144,8 +149,8 @@ TEAM_INLINE qr_progress deflate_early(large_work work, qr_progress p, deflation_
     if (deflated > 0) {
         restore_hessenberg(t, &window, spike, count);
         copy_window(from_entry(window.stack, 1, top == 0), from_entry(h, top, MAX(top - 1, 0)), size, size + (top > 0),
-                    false);
-        copy_window(window.qr.z, square_of(work.transform, MAX_DEFLATION_WINDOW, 1), size, size, false);
+                    size);
+        copy_window(window.qr.z, square_of(work.transform, MAX_DEFLATION_WINDOW, 1), size, size, size);
         team_sync(t);
     }
 

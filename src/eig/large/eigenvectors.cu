@@ -111,30 +111,46 @@ template <entry_stage STAGE> static __global__ void change_entries(const __grid_
         x[j] = STAGE == CLEAR ? complex_constant(0) : complex_conjugate(x[j]);
 }
 
-typedef enum { FINISH, CHECK } vector_stage;
+// A warp takes this many neighbouring vectors, whose entries fill a sector.
+#define FINISHED_TOGETHER 4
 
-template <vector_stage STAGE> static __global__ void treat_vectors(const __grid_constant__ vector_arguments p) {
+TEAM_INLINE eigenpair eigenpair_in_row(const vector_arguments *p, eig_work w, int row) {
+    team t = team_of_block(1);
+    schur_view view = view_from(t, w, p->side);
+    cplx value = diagonal_at(&view, MIN(row, p->end - 1)).value;
+    return eigenpair_of(t, &p->run.job, w, p->side, row, value, row < p->end && !closes_block(value));
+}
+
+static __global__ void finish_vectors(const __grid_constant__ vector_arguments p) {
     large_work work = work_of_member(&p.run, blockIdx.y);
     eig_work w = work.w;
-    team t = team_of_block(1);
-    schur_view view = view_from(t, w, p.side);
-    int row = p.first + blockIdx.x * WARP_WIDTH + threadIdx.x;
-    if (row >= p.end || !has_vectors(&p.run.job, w.state) || closes_block(diagonal_at(&view, row).value))
+    if (!has_vectors(&p.run.job, w.state))
         return;
-    eigenpair pair = eigenpair_of(t, &p.run.job, w, p.side, row, diagonal_at(&view, row).value, true);
+    team owners = team_of_block(FINISHED_TOGETHER);
+    int row = p.first + blockIdx.x * FINISHED_TOGETHER + owners.seat;
+    vector y = vectors_of_row(&p, work, row).y;
+    finish_eigenvector(team_of_block(1), owners, &p.run.job, this_member(), w, eigenpair_in_row(&p, w, row),
+                       w.state->is_scaled, y);
+    for (int i = owners.rank; w.state->is_scaled && p.side == LEFT && i < w.n; i += owners.size)
+        *element(y, i) = complex_conjugate(*element(y, i));
+}
+
+static __global__ void check_vectors(const __grid_constant__ vector_arguments p) {
+    large_work work = work_of_member(&p.run, blockIdx.y);
+    eig_work w = work.w;
+    int row = p.first + blockIdx.x * WARP_WIDTH + threadIdx.x;
+    if (!has_vectors(&p.run.job, w.state) || !w.state->is_scaled)
+        return;
+    eigenpair pair = eigenpair_in_row(&p, w, row);
+    if (!pair.wanted)
+        return;
     vector_scratch s = vectors_of_row(&p, work, row);
-    if (STAGE == FINISH) {
-        finish_eigenvector(t, &p.run.job, this_member(), w, pair, w.state->is_scaled, s.y);
-        if (w.state->is_scaled && p.side == LEFT)
-            conjugate_vector(s.y, w.n);
-    } else if (w.state->is_scaled) {
-        cplx value = in_original_units(w.state, pair.value);
-        bool poor = misses(w.state, w.n, value, s.y, s.x);
-        record_verdict(t, w, pair, value, poor);
-        if (poor) {
-            w.state->needs_repair = true;
-            p.run.answers[ANY_NEEDS_REPAIR] = 1;
-        }
+    cplx value = in_original_units(w.state, pair.value);
+    bool poor = misses(w.state, w.n, value, s.y, s.x);
+    record_verdict(team_of_block(1), w, pair, value, poor);
+    if (poor) {
+        w.state->needs_repair = true;
+        p.run.answers[ANY_NEEDS_REPAIR] = 1;
     }
 }
 
@@ -186,12 +202,13 @@ static pumice_status solve_panel(pumice_context *ctx, const vector_arguments &p)
         TRY(launch(ctx, change_entries<CONJUGATE>, each_row, 4 * WARP_WIDTH, 0, p));
     pumice_matrix z = block_of(array_of_members(ctx, &p.run, w.z, n, n), 0, memory_row(&p, 0, p.rows), n, p.rows);
     TRY(multiply_blocks(ctx, 1, z, PLAIN, panel_rows(ctx, &p, false, 0, p.rows, p.first), PLAIN, 0, y));
-    TRY(launch(ctx, treat_vectors<FINISH>, grid_for(&p, p.first), WARP_WIDTH, 0, p));
+    TRY(launch(ctx, finish_vectors, dim3(divide_up(p.end - p.first, FINISHED_TOGETHER), p.run.job.a.batch), WARP_WIDTH,
+               0, p));
     if (!p.is_checked)
         return PUMICE_OK;
     TRY(multiply_blocks(ctx, 1, as_applied(ctx, &p, w.original), PLAIN, y, PLAIN, 0,
                         panel_rows(ctx, &p, false, 0, n, p.first)));
-    return launch(ctx, treat_vectors<CHECK>, grid_for(&p, p.first), WARP_WIDTH, 0, p);
+    return launch(ctx, check_vectors, grid_for(&p, p.first), WARP_WIDTH, 0, p);
 }
 
 pumice_status TYPED(solve_vectors_in_panels)(pumice_context *ctx, const large_run *run, int side, bool is_checked) {

@@ -8,8 +8,10 @@
 #include "eig/large/work.h"
 
 #define PANEL_WARPS 16
-// Loads that a lane keeps in flight along a row of A.
-#define ROW_LOADS (sizeof(scalar) > 8 ? 8 : 16)
+// Loads that a lane keeps in flight along a row of A, each of 16 bytes.
+#define ROW_LOADS 8
+// The loads of a warp start on a cache line.
+#define LINE_PIECES 8
 // No reflector has this lane's column before it, so the lane is free to sum the norm.
 #define NORM_LANE (PANEL_COLUMNS - 1)
 // Smaller matrices are reduced before a report would be worth the wait.
@@ -109,25 +111,30 @@ TEAM_INLINE scalar finish_column(const panel *p, int j, int c, scalar s) {
     return sum;
 }
 
-// This lane's part of row[first .. n) x.
+// This lane's part of row[first .. n) x, in whole pieces up to the last one that lies inside.
 TEAM_INLINE scalar multiply_row(const panel *p, const scalar *row, const scalar *x, int first) {
-    scalar sums[2] = {constant(0), constant(0)};
+    int begin = (first + WIDE_ENTRIES - 1) / WIDE_ENTRIES, end = MAX(p->n / WIDE_ENTRIES, begin);
+    int loose = p->lane < WIDE_ENTRIES ? first + p->lane : end * WIDE_ENTRIES + p->lane - WIDE_ENTRIES;
+    bool has_loose = loose < p->n && (p->lane >= WIDE_ENTRIES || loose < begin * WIDE_ENTRIES);
+    scalar loose_entry = has_loose ? row[loose] : constant(0), sums[2] = {constant(0), constant(0)};
     NOT_UNROLLED
-    for (int start = first / WARP_WIDTH * WARP_WIDTH + p->lane; start < p->n; start += ROW_LOADS * WARP_WIDTH) {
-        scalar entries[ROW_LOADS];
+    for (int start = begin / LINE_PIECES * LINE_PIECES + p->lane; start < end; start += ROW_LOADS * WARP_WIDTH) {
+        wide_bundle pieces[ROW_LOADS] = {};
         UNROLLED
-        for (unsigned k = 0; k < ROW_LOADS; k++) {
-            int column = start + k * WARP_WIDTH;
-            entries[k] = column >= first && column < p->n ? row[column] : constant(0);
-        }
+        for (int k = 0, j = start; k < ROW_LOADS; k++, j += WARP_WIDTH)
+            if (j >= begin && j < end)
+                pieces[k] = ((const wide_bundle *)row)[j];
         UNROLLED
-        for (unsigned k = 0; k < ROW_LOADS; k++) {
-            int column = start + k * WARP_WIDTH;
-            if (column >= first && column < p->n)
-                sums[k % 2] = add_product(sums[k % 2], entries[k], x[column]);
+        for (int k = 0, j = start; k < ROW_LOADS; k++, j += WARP_WIDTH) {
+            if (j < begin || j >= end)
+                continue;
+            wide_bundle factors = ((const wide_bundle *)x)[j];
+            UNROLLED
+            for (int e = 0; e < WIDE_ENTRIES; e++)
+                sums[k % 2] = add_product(sums[k % 2], pieces[k].of[e], factors.of[e]);
         }
     }
-    return add(sums[0], sums[1]);
+    return add_product(add(sums[0], sums[1]), loose_entry, has_loose ? x[loose] : constant(0));
 }
 
 TEAM_INLINE void store_with_conjugate(const panel *p, scalar *array, scalar *conjugates, int i, scalar value) {
@@ -143,7 +150,10 @@ TEAM_INLINE scalar append_reflector(const panel *p, int j, int c, const scalar *
     householder h = householder_of(x[j + 1], tail, tail >= NEGLIGIBLE_SQUARED);
     scalar next_row = conjugate(earlier(p, p->arrays.v, j + 1, c)), sum = constant(0);
     scalar u = zero_unless(p->lane < c, add_product(next_row, h.tail_factor, overlaps));
-    for (int i = p->first_row; i < p->n; i += p->row_step) {
+    // Every other column takes the rows upwards, and so starts with those that are still in the cache.
+    int rows = (p->n - p->first_row + p->row_step - 1) / p->row_step;
+    for (int k = 0; k < rows; k++) {
+        int i = p->first_row + (c % 2 ? rows - 1 - k : k) * p->row_step;
         scalar w = earlier(p, p->arrays.w, i, c), y = earlier(p, p->arrays.y, i, c);
         scalar own = p->arrays.column[i], next = *at(p->a, i, j + 1);
         scalar product = h.tau != 0 ? multiply_row(p, at(p->a, i, 0), x, j + 2) : constant(0);

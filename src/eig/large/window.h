@@ -1,32 +1,38 @@
-// Moving windows of the matrix in and out of the shared memory of the iteration's block.
+// The block that runs the iteration, and how it moves entries in and out of its shared memory.
 #pragma once
+
+#include <cuda_pipeline_primitives.h>
 
 #include "eig/large/work.h"
 
-#define CHAIN_THREADS (CHAIN_BULGES * WARP_WIDTH)
-#define MAX_WINDOW_COLUMNS 128
+#define ITERATION_WARPS 12
+#define ITERATION_THREADS (ITERATION_WARPS * WARP_WIDTH)
+// Warps this far apart share a scheduler.
+#define SCHEDULERS 4
 
 TEAM_INLINE int lane_of_thread() { return threadIdx.x % WARP_WIDTH; }
 TEAM_INLINE int warp_of_thread() { return threadIdx.x / WARP_WIDTH; }
 
 TEAM_INLINE square from_entry(square a, int i, int j) { return square_of(at(a, i, j), a.row_stride, a.column_stride); }
 
-// Lanes run along the rows. A thread issues eight loads before it stores any.
-TEAM_INLINE void copy_window(square from, square to, int rows, int columns, bool conjugated) {
-    constexpr int ACROSS = MAX_WINDOW_COLUMNS / WARP_WIDTH, DOWN = 2;
+// From global to shared memory, without passing through a register. It has arrived after await_fetches().
+template <typename T> TEAM_INLINE void fetch(T *to, const T *from) { __pipeline_memcpy_async(to, from, sizeof *to); }
+
+TEAM_INLINE void await_fetches() {
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+}
+
+// Visits a window from `subdiagonals` below its diagonal on. Lanes run along the rows.
+template <typename Visit> TEAM_INLINE void for_window(int rows, int columns, int subdiagonals, Visit visit) {
     NOT_UNROLLED
-    for (int first = warp_of_thread(); first < rows; first += DOWN * CHAIN_BULGES) {
-        scalar entries[DOWN * ACROSS];
-        UNROLLED
-        for (int k = 0; k < DOWN * ACROSS; k++) {
-            int i = first + k / ACROSS * CHAIN_BULGES, j = lane_of_thread() + k % ACROSS * WARP_WIDTH;
-            entries[k] = i < rows && j < columns ? *at(from, i, j) : constant(0);
-        }
-        UNROLLED
-        for (int k = 0; k < DOWN * ACROSS; k++) {
-            int i = first + k / ACROSS * CHAIN_BULGES, j = lane_of_thread() + k % ACROSS * WARP_WIDTH;
-            if (i < rows && j < columns)
-                *at(to, i, j) = conjugate_if(conjugated, entries[k]);
-        }
+    for (int i = warp_of_thread(); i < rows; i += ITERATION_WARPS) {
+        NOT_UNROLLED
+        for (int j = MAX(i - subdiagonals, 0) + lane_of_thread(); j < columns; j += WARP_WIDTH)
+            visit(i, j);
     }
+}
+
+TEAM_INLINE void copy_window(square from, square to, int rows, int columns, int subdiagonals) {
+    for_window(rows, columns, subdiagonals, [&](int i, int j) { *at(to, i, j) = *at(from, i, j); });
 }

@@ -9,11 +9,9 @@
 
 // Columns in a panel of the Hessenberg reduction: one for each lane of a warp.
 #define PANEL_COLUMNS WARP_WIDTH
-// Bulges in a chain: one for each warp of the block that chases them.
 #define CHAIN_BULGES 16
-// Steps in one window, a multiple of CHAIN_LAG.
-#define MAX_CHAIN_STEPS (IS_COMPLEX && REAL_BITS == 64 ? 32 : 48)
-#define CHAIN_LAG 4
+// In one window.
+#define MAX_CHAIN_STEPS 48
 #define MAX_CHAINS 8
 #define MAX_DEFLATION_WINDOW 64
 // Keeps the barriers of different members in different cache lines.
@@ -31,10 +29,24 @@ typedef struct {
     bool is_fruitful;            // the deflation did well enough for its shifts to be used late
 } qr_progress;
 
-// Aligned, so that it is read in whole vectors.
+// Neighbouring entries that one instruction moves; the widest one takes 16 bytes.
+template <int COUNT> struct alignas(COUNT * sizeof(scalar)) bundle { scalar of[COUNT]; };
+
+#define WIDE_ENTRIES (16 / (int)sizeof(scalar))
+typedef bundle<WIDE_ENTRIES> wide_bundle;
+
+// The reflectors of one step of a chain, from its rear, in groups that are read in whole vectors and from different
+// banks.
+#define GROUP_BULGES 4
+
 typedef struct alignas(16) {
-    bulge_reflector r;
-} logged_reflector;
+    scalar second[GROUP_BULGES], third[GROUP_BULGES];
+    real tau[GROUP_BULGES];
+} reflector_group;
+
+typedef struct {
+    reflector_group groups[CHAIN_BULGES / GROUP_BULGES];
+} chain_step;
 
 // What the host may ask about the chunk: the largest value that any member reported.
 typedef enum { ANY_SCALED, ANY_NEEDS_REPAIR, ROWS_LEFT, QUESTIONS } question;
@@ -56,11 +68,14 @@ typedef struct {
     scalar *partials;
     qr_progress *progress;
     shift_pair *shifts;
-    logged_reflector *log; // for each chain
+    chain_step *log; // for each chain, of this window and the one before
     scalar *transform;
 } large_work;
 
 #define REDUCTION_ARRAYS 7
+
+// That so many blocks keep on their way beside a deflation; a power of two. With one, they wait for the deflation.
+INLINE int most_chains(int blocks) { return blocks > 2 * MAX_CHAINS ? MAX_CHAINS : blocks >= MAX_CHAINS ? 2 : 1; }
 
 INLINE large_work take_large_work(arena *memory, const large_run *run) {
     team alone = {0, 1, 0, 1};
@@ -71,9 +86,8 @@ INLINE large_work take_large_work(arena *memory, const large_run *run) {
                        (scalar *)arena_take(memory, 2 * PANEL_COLUMNS * (size_t)run->most_blocks, sizeof(scalar), 0),
                        (qr_progress *)arena_take(memory, 1, sizeof(qr_progress), 0),
                        (shift_pair *)arena_take(memory, CHAIN_BULGES, sizeof(shift_pair), 0),
-                       (logged_reflector *)arena_take(
-                           memory, (run->most_blocks > MAX_CHAINS ? MAX_CHAINS : 1) * CHAIN_BULGES * MAX_CHAIN_STEPS,
-                           sizeof(logged_reflector), 0),
+                       (chain_step *)arena_take(memory, (size_t)2 * most_chains(run->most_blocks) * MAX_CHAIN_STEPS,
+                                                sizeof(chain_step), 0),
                        (scalar *)arena_take(memory, MAX_DEFLATION_WINDOW * MAX_DEFLATION_WINDOW, sizeof(scalar), 0)};
     work.w.is_repair = run->is_repair;
     return work;
