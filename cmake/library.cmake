@@ -7,7 +7,7 @@ add_library(pumice SHARED
   src/core/context.c src/core/status.c src/core/tuning.c src/core/view.c
   src/backend/batch.c src/backend/devices.c src/backend/entries.c src/backend/gemm.c src/backend/memory.c
   src/backend/scratch.c src/backend/visit.c
-  src/backend/cpu/bands.c src/backend/cpu/blas.c src/backend/cpu/cohorts.c src/backend/cpu/cpu.c src/backend/cpu/products.c src/backend/cpu/threads.c)
+  src/backend/cpu/bands.c src/backend/cpu/blas.c src/backend/cpu/cohorts.c src/backend/cpu/copy.c src/backend/cpu/cpu.c src/backend/cpu/products.c src/backend/cpu/threads.c)
 set_source_files_properties(src/backend/cpu/bands.c PROPERTIES COMPILE_OPTIONS -Wno-psabi) # it inlines every vector argument
 add_library(pumice::pumice ALIAS pumice)
 target_include_directories(pumice PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

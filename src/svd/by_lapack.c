@@ -86,7 +86,7 @@ static void solve_member(int64_t member, void *scratch, const void *argument) {
     outcome o = {0};
     bool is_done = false;
     for (int divides = run->divides; divides >= 0 && !is_done; divides--) {
-        copy_entries(pumice_members(job->a, member, 1), w.a);
+        copy_on_this_thread(pumice_members(job->a, member, 1), w.a);
         o = scale_to_unit(w.a);
         is_done = o.status != PUMICE_OK || call_lapack(run, divides, w, run->length);
     }
@@ -95,8 +95,8 @@ static void solve_member(int64_t member, void *scratch, const void *argument) {
         store_value(&job->s, m, true, k, factor * in_callers_units(w.s[k], o));
     if (factor == 1 && needs_right_vectors(job))
         fix_phases(w);
-    copy_entries(w.u, pumice_members(job->u, member, 1));
-    copy_entries(w.vh, pumice_members(job->vh, member, 1));
+    copy_on_this_thread(w.u, pumice_members(job->u, member, 1));
+    copy_on_this_thread(w.vh, pumice_members(job->vh, member, 1));
     if (factor != 1) {
         store_nan(team_of_one(), &job->u, m, true);
         store_nan(team_of_one(), &job->vh, m, true);

@@ -1,11 +1,9 @@
 // The copies that LAPACK works on: by columns, and scaled near 1.
 #pragma once
 
+#include "backend/cpu/copy.h"
 #include "backend/for_each.h"
 #include "svd/small.h"
-
-// Passes between two layouts go by strips of this height, whose lines stay in the cache.
-#define TILE 16
 
 // An odd multiple of half a cache line keeps a row out of a single cache set.
 static pumice_matrix take_matrix(arena *memory, int64_t rows, int64_t columns) {
@@ -17,19 +15,6 @@ static pumice_matrix take_matrix(arena *memory, int64_t rows, int64_t columns) {
 
 // float32 rounds the answer to a query for workspace.
 static int64_t answered_length(real answer) { return (int64_t)(1.001 * answer) + 1; }
-
-// Between single matrices, if `to` has data.
-static void copy_entries(pumice_matrix from, pumice_matrix to) {
-    int64_t height = from.row_stride == to.row_stride ? to.rows : TILE;
-    for (int64_t top = 0; to.data && top < to.rows; top += height) {
-        for (int64_t j = 0; j < to.columns; j++) {
-            const scalar *x = (const scalar *)from.data + j * from.column_stride;
-            scalar *y = (scalar *)to.data + j * to.column_stride;
-            for (int64_t i = top; i < MIN(top + height, to.rows); i++)
-                y[i * to.row_stride] = x[i * from.row_stride];
-        }
-    }
-}
 
 INLINE word_bits bits_of_modulus(word x) {
     union {

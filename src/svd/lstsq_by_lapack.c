@@ -55,7 +55,7 @@ static void ask_lengths(lapack_run *run) {
 }
 
 static outcome load_matrix(const lstsq_job *job, int64_t member, pumice_matrix to) {
-    copy_entries(pumice_members(job->a, member, 1), to);
+    copy_on_this_thread(pumice_members(job->a, member, 1), to);
     return scale_to_unit(to);
 }
 
@@ -94,7 +94,7 @@ static bool unscale_solution(lapack_work w, int exponent) {
 static pumice_status solve_scaled(const lapack_run *run, int64_t member, lapack_work w) {
     const lstsq_job *job = &run->job;
     outcome o = load_matrix(job, member, w.a);
-    copy_entries(pumice_members(job->b, member, 1), w.b);
+    copy_on_this_thread(pumice_members(job->b, member, 1), w.b);
     for (int64_t j = 0; j < w.b.columns && o.status == PUMICE_OK; j++) {
         outcome of_side = scale_to_unit(block_of(w.b, 0, j, w.b.rows, 1));
         w.exponents[j] = of_side.exponent;
@@ -102,7 +102,7 @@ static pumice_status solve_scaled(const lapack_run *run, int64_t member, lapack_
     }
     if (o.status != PUMICE_OK)
         return (pumice_status)o.status;
-    copy_entries(w.b, block_of(w.x, 0, 0, w.b.rows, w.b.columns));
+    copy_on_this_thread(w.b, block_of(w.x, 0, 0, w.b.rows, w.b.columns));
     int rank = call_lapack(run, w, run->length);
     if (rank < 0)
         return PUMICE_NO_CONVERGENCE;
@@ -110,7 +110,7 @@ static pumice_status solve_scaled(const lapack_run *run, int64_t member, lapack_
         store_residuals(job, member, find_residuals(run, member, w, rank), w.exponents);
     if (!unscale_solution(w, o.exponent) || !is_finite(in_callers_units(w.s[0], o)))
         return PUMICE_OVERFLOW;
-    copy_entries(w.x, pumice_members(job->x, member, 1));
+    copy_on_this_thread(w.x, pumice_members(job->x, member, 1));
     for (int k = 0; job->s.data && k < job->s.rows; k++)
         store_value(&job->s, (members){member, 1}, true, k, in_callers_units(w.s[k], o));
     if (job->rank.data)
