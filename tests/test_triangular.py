@@ -5,7 +5,7 @@ import pytest
 
 import pumice
 from support import stride_forms
-from systems import assert_small, assert_solves, definite, gaussian
+from systems import assert_small, assert_solves, conditioned, definite, gaussian
 
 SIZES = (0, 1, 3, 8, 21, 40)
 
@@ -140,3 +140,65 @@ def test_a_crowd_of_matrices_just_past_the_teams_order():
     with pumice.tuning(factor_gpu_team_max_n=8):
         check_cholesky(a, False, "cuda")
         assert_solves(a, pumice.solve(a, b, device="cuda"), b)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("n", [49, 64, 65, 137])
+def test_orders_round_the_edges_of_a_tile(dtype, n, upper):
+    a = definite(dtype, 2, n)
+    check_cholesky(a, upper, "cuda")
+    check_inverse(a, not upper, n % 2 == 0, "cuda")
+
+
+@pytest.mark.gpu
+def test_panels_of_tiles(dtype):
+    with pumice.tuning(factor_depth=12, factor_base=32):
+        check_cholesky(definite(dtype, 2, 110), False, "cuda")
+        check_inverse(definite(dtype, 1, 110), True, False, "cuda")
+
+
+def test_a_failing_minor_anywhere_in_a_tile(device, dtype):
+    places = [0, 7, 8, 31, 63, 64, 69]
+    a = definite(dtype, len(places), 70)
+    a[range(len(places)), places, places] = 0
+    for member, place in zip(a, places, strict=True):
+        with pytest.raises(pumice.LinAlgError) as raised:
+            pumice.cholesky(member, device=device)
+        assert raised.value.minor == place + 1
+
+
+def test_cholesky_is_backward_stable_whatever_the_condition(device, dtype):
+    n = 80
+    check_cholesky(conditioned(dtype, n, 0.1 / np.finfo(dtype).eps, is_definite=True)[None], False, device)
+    points = np.linspace(0, 1, n)
+    kernel = np.exp(-((points[:, None] - points) ** 2)) + n * np.finfo(dtype).eps * np.eye(n)
+    check_cholesky(kernel.astype(dtype)[None], False, device)
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_a_bad_entry_is_found_though_zeros_surround_it(device, dtype, bad):
+    rows, columns = [0, 1, 40, 65, 66, 66], [0, 0, 39, 65, 3, 66]
+    a = np.tile(np.eye(67, dtype=dtype), (len(rows), 1, 1))
+    a[range(len(rows)), rows, columns] = bad
+    a[2, 20, 20] = 0  # bad input is the graver fault
+    for routine in pumice.cholesky, pumice.tri_inv:
+        x, status = routine(a, device=device, on_error="nan", return_status=True)
+        assert (status == pumice.Status.NOT_FINITE).all()
+        assert np.isnan(x).all()
+
+
+def test_an_overflow_is_found_though_zeros_surround_it(device, dtype, path):
+    a = np.eye(67, dtype=dtype)
+    a[4, 3] = a[5, 4] = np.finfo(dtype).max / 8
+    for given, lower in (a, True), (a.T, False), (np.asfortranarray(a), True):
+        status = pumice.tri_inv(given, lower=lower, device=device, on_error="nan", return_status=True).status
+        assert status == pumice.Status.OVERFLOW
+
+
+def test_cholesky_with_a_few_rows_near_underflow(device, dtype):
+    a = definite(dtype, 1, 70)[0].real.astype(dtype)
+    a = np.round(a * 1024) / 1024 + np.eye(70, dtype=dtype)
+    scales = np.where(np.arange(70) % 5 == 3, np.sqrt(np.finfo(dtype).smallest_normal) / 16, 1).astype(dtype)
+    factor = pumice.cholesky(a * scales * scales[:, None], device=device)
+    assert_small(factor / scales[:, None] - pumice.cholesky(a, device=device), a)

@@ -6,6 +6,9 @@
 
 BEGIN_C
 
+// The real numbers in an entry.
+INLINE int parts_of(pumice_type type) { return is_complex_type(type) ? 2 : 1; }
+
 typedef enum {
     WHOLE_MATRIX,
     ONE_HALF,      // and zeros in the other

@@ -7,8 +7,9 @@
 // tensor cores.
 #pragma once
 
+#include "backend/cuda/tensor_tile.h"
 #include "eigh/chase.h"
-#include "eigh/tensor_tile.h"
+#include "eigh/on_card.h"
 
 #define GROUP_SWEEPS 8
 #define GROUP_TILES (BAND / GROUP_SWEEPS + 1)

@@ -3,7 +3,8 @@
 // memory.
 #pragma once
 
-#include "eigh/tensor_tile.h"
+#include "backend/cuda/tensor_tile.h"
+#include "eigh/on_card.h"
 
 #define UPDATE_SQUARE 64
 #define UPDATE_DEPTH 32

@@ -6,8 +6,8 @@
 
 BEGIN_C
 
-// The lower half becomes L, and the upper half is spoilt. From a failing minor on, the diagonal is not positive. On the
-// GPU a precision other than full wants a row-major matrix in single precision, with entries near 1.
+// The lower half becomes L. From a failing minor on, the diagonal is not positive. On the GPU a precision other than
+// full wants a row-major matrix in single precision, with entries near 1, and spoils its upper half.
 pumice_status factor_definite(pumice_context *ctx, pumice_matrix a, pumice_precision precision);
 
 // P a = L U, for `a` in a layout that is_factor_layout() or take_factors() gives. The rows of `order` are exchanged

@@ -10,8 +10,13 @@ BEGIN_C
 #define SUBSTITUTION_ORDER(type) ((type) == PUMICE_COMPLEX128 ? 64 : 128)
 #define DIAGONAL_ORDER 128
 
-// `a` becomes L U without pivoting, or its lower half Cholesky's L, with NaN for a pivot that is not positive.
-typedef pumice_status diagonal_kernel(pumice_context *ctx, pumice_matrix a, bool is_hermitian);
+// `a` becomes L U without pivoting.
+typedef pumice_status diagonal_kernel(pumice_context *ctx, pumice_matrix a);
+// Cholesky's factor of `a`, with its rows and columns times 2^exponents if there are any. From a pivot that is not
+// positive on, the diagonal is NaN. If `l` is `a` itself, it may be only the leading columns, and its upper half is
+// left alone. Otherwise that is cleared, as an inverse's is.
+typedef pumice_status cholesky_kernel(pumice_context *ctx, pumice_matrix a, pumice_matrix exponents, pumice_matrix l);
+typedef pumice_status inverse_kernel(pumice_context *ctx, pumice_matrix l, bool is_unit, pumice_matrix inverse);
 // b = t⁻¹ b, in any layouts. Above SUBSTITUTION_ORDER rows, each column of b reads the triangle anew.
 typedef pumice_status substitution_kernel(pumice_context *ctx, triangle t, pumice_matrix b, bool is_rough);
 
@@ -37,8 +42,14 @@ typedef struct {
 typedef pumice_status leaf_kernels(pumice_context *ctx, lu_leaf *leaf);
 
 leaf_kernels FOR_EACH_TYPE(factor_leaf);
-diagonal_kernel FOR_EACH_TYPE(factor_diagonal_block);
+diagonal_kernel factor_diagonal_block_float32, factor_diagonal_block_complex64;
+cholesky_kernel FOR_EACH_TYPE(factor_in_tiles);
+inverse_kernel FOR_EACH_TYPE(invert_in_tiles);
 substitution_kernel FOR_EACH_TYPE(substitute_in_one_launch);
+
+// Whether one launch of the tiles is the faster for the whole triangle. Above that, cuBLAS's products gain more than
+// its launches lose.
+bool suits_tiles(const pumice_context *ctx, pumice_matrix a);
 
 // Operands of a product in FP16 or BF16. Each entry becomes one number, or the three that make the leading terms of
 // (a_high + a_low)(b_high + b_low); a complex product becomes a real one of twice the width and depth.

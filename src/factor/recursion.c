@@ -6,69 +6,62 @@
 #include "factor/small_job.h"
 #include "factor/substitution.h"
 
-// A few leading columns, without pivoting: A11 = L11 U11, and U11^T L21^T = A21^T. For a Hermitian A, U11 is L11^H.
-static pumice_status factor_unpivoted(pumice_context *ctx, const update_plan *plan, pumice_matrix a,
-                                      bool is_hermitian) {
+// The tiles take a whole triangle up to this many times the depth of an update.
+#define TILED_DEPTHS 8
+
+// A few leading columns, without pivoting: A11 = L11 U11, and U11^T L21^T = A21^T.
+static pumice_status factor_unpivoted(pumice_context *ctx, const update_plan *plan, pumice_matrix a) {
     int64_t m = a.rows, n = a.columns;
     pumice_matrix top = rows_of(a, 0, n);
-    triangle u = {is_hermitian ? transpose(top) : top, UPPER_HALF, is_hermitian ? ADJOINT : TRANSPOSED};
-    TRY(OF_TYPE(a.type, factor_diagonal_block)(ctx, top, is_hermitian));
+    triangle u = {top, UPPER_HALF, TRANSPOSED};
+    TRY((is_complex_type(a.type) ? factor_diagonal_block_complex64 : factor_diagonal_block_float32)(ctx, top));
     return m == n ? PUMICE_OK : substitute_halves(ctx, plan, u, transpose(rows_of(a, n, m - n)), m);
 }
 
-// The leading columns of what remains of the matrix.
+bool suits_tiles(const pumice_context *ctx, pumice_matrix a) {
+    return a.location != PUMICE_CPU && !is_empty(a) &&
+           a.rows <= TILED_DEPTHS * MAX(tuned(ctx, FACTOR_DEPTH, a.type), 1);
+}
+
+static pumice_status factor_panel(pumice_context *ctx, pumice_matrix a) {
+    return OF_TYPE(a.type, factor_in_tiles)(ctx, a, pumice_none(), a);
+}
+
+// The leading columns of what remains of the matrix. Products in a lesser precision outrun the tiles' own much sooner.
 static pumice_status factor_definite_columns(pumice_context *ctx, const update_plan *plan, pumice_matrix a) {
-    int64_t m = a.rows, n = a.columns;
-    // With nothing under it and multiprocessors to spare, a block may be larger than a substitution takes.
-    bool is_last = m == n && a.batch <= ctx->gpu->processors;
-    if (n <= plan->base || (is_last && n <= MIN(tuned(ctx, FACTOR_BASE, a.type), DIAGONAL_ORDER)))
-        return factor_unpivoted(ctx, plan, a, true);
-    int64_t split = split_point(plan, n, plan->base);
+    int64_t m = a.rows, n = a.columns, panel = NARROW_PANEL_BASES * plan->base;
+    if (n <= panel)
+        return factor_panel(ctx, a);
+    int64_t split = split_point(plan, n, panel);
     pumice_matrix rest = block_of(a, split, split, m - split, n - split);
     TRY(factor_definite_columns(ctx, plan, block_of(a, 0, 0, m, split)));
     TRY(subtract_trapezoid(ctx, plan, block_of(a, split, 0, m - split, split), rest));
     return factor_definite_columns(ctx, plan, rest);
 }
 
-// The next panel is updated and factored on an urgent stream, while the caller's stream updates the rest.
-static pumice_status factor_definite_ahead(pumice_context *ctx, const update_plan *plan, pumice_matrix a, void *own,
-                                           void *urgent) {
-    int64_t n = a.rows, depth = split_point(plan, n, plan->base);
-    TRY(order_streams(ctx, own, urgent));
-    for (int64_t first = 0;; first += depth) {
-        int64_t next = MIN(n, first + depth), rest = MIN(n, next + depth);
-        ctx->stream = urgent;
-        TRY(factor_definite_columns(ctx, plan, block_of(a, first, first, n - first, next - first)));
-        if (next == n)
-            return PUMICE_OK;
-        TRY(order_streams(ctx, own, urgent));
-        TRY(order_streams(ctx, urgent, own));
-        TRY(subtract_trapezoid(ctx, plan, block_of(a, next, first, n - next, depth),
-                               block_of(a, next, next, n - next, rest - next)));
-        ctx->stream = own;
-        if (rest < n)
-            TRY(subtract_trapezoid(ctx, plan, block_of(a, rest, first, n - rest, depth),
-                                   block_of(a, rest, rest, n - rest, n - rest)));
+// cuBLAS is the faster at the updates of a large matrix, so panels are taken from that until the rest suits the tiles.
+static pumice_status factor_in_panels(pumice_context *ctx, pumice_matrix a) {
+    int64_t width = MAX(tuned(ctx, FACTOR_DEPTH, a.type), 1);
+    while (!suits_tiles(ctx, a)) {
+        int64_t rest = a.rows - width;
+        pumice_matrix below = block_of(a, width, 0, rest, width);
+        TRY(factor_panel(ctx, block_of(a, 0, 0, a.rows, width)));
+        a = block_of(a, width, width, rest, rest);
+        TRY(rank_k_update(ctx, -1, below, PLAIN, 1, a, LOWER_HALF));
     }
+    return factor_panel(ctx, a);
 }
 
-// A batch fills the GPU by itself, and so do the products in a lesser precision. A capture cannot start a second
-// cuBLAS handle.
 pumice_status factor_definite_on_gpu(pumice_context *ctx, pumice_matrix a, pumice_precision precision) {
+    if (is_empty(a))
+        return PUMICE_OK;
+    if (precision == PUMICE_PRECISION_FULL)
+        return factor_in_panels(ctx, a);
     update_plan plan;
     TRY(plan_updates(ctx, a, precision, &plan));
-    if (precision != PUMICE_PRECISION_FULL || a.batch > 1 || a.rows <= 2 * MAX(plan.deepest, plan.base) ||
-        !can_wait(ctx, a.location)) {
-        pumice_status status = factor_definite_columns(ctx, &plan, a);
-        release_updates(ctx, a, &plan);
-        return status;
-    }
-    void *own = ctx->stream, *urgent;
-    TRY(side_stream(ctx, 0, &urgent));
-    pumice_status status = factor_definite_ahead(ctx, &plan, a, own, urgent);
-    ctx->stream = own;
-    pumice_status joined = order_streams(ctx, urgent, own);
-    return status == PUMICE_OK ? joined : status;
+    pumice_status status = factor_definite_columns(ctx, &plan, a);
+    release_updates(ctx, a, &plan);
+    return status;
 }
 
 // A22 -= L21 U12, where the columns from `first` have been factored up to `split`, and A22 reaches to `end`.
@@ -88,7 +81,7 @@ static pumice_status factor_columns(pumice_context *ctx, const update_plan *plan
     pumice_matrix a = leaf->a;
     int64_t width = end - first, panel = leaf->order.data ? MAX(1, tuned(ctx, LU_PANEL, a.type)) : plan->base;
     if (!leaf->order.data && width <= panel)
-        return factor_unpivoted(ctx, plan, block_of(a, first, first, a.rows - first, width), false);
+        return factor_unpivoted(ctx, plan, block_of(a, first, first, a.rows - first, width));
     if (leaf->order.data &&
         (width <= panel || a.batch * (a.rows - first) * width <= tuned(ctx, LU_PANEL_ENTRIES, a.type))) {
         leaf->panel_end = (int)end;

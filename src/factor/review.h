@@ -14,6 +14,8 @@ typedef enum {
     UNDO_ORDER,    // `x` gets the inverse of the order `a`, and beside it the `exponents` in that order
     JUDGE_DOMINANCE,    // of `a`, from the `sizes` of its rows, into `counts`
     FIND_FAILING_MINOR, // of the Cholesky factor `a` of `b`, scaled by `exponents`; `x` gets its order
+    CONCLUDE_CHOLESKY,  // likewise; then it undoes the scaling, finds the cause of a failure, and publishes
+    CONCLUDE_INVERSE,   // the last two for the inverse `a` of the lower half of `b`, with ones if there is a `variant`
     FIND_ZERO_PIVOT,    // on the diagonal of `a`, after growth in the `sizes` of U; NaN there has the status `variant`
     DETERMINANT,        // of the factors `a`, after `counts` and `variant` exchanges: sign `b` and logarithm `x`
     ESTIMATE_CONDITION, // step `variant` on the vector `a`, into `x`, from the `sizes` of the columns

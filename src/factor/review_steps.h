@@ -73,7 +73,8 @@ TEAM_FUNCTION void judge_dominance(team t, const review_job *job, int64_t member
         job->counts[member] = least;
 }
 
-TEAM_FUNCTION void find_failing_minor(team t, const review_job *job, int64_t member) {
+// Every thread learns whether there is one.
+TEAM_FUNCTION bool find_failing_minor(team t, const review_job *job, int64_t member) {
     int n = (int)job->a.rows, remaining = 0;
     double least = sqrt(LEAST_DEFINITE_PIVOT * epsilon_of(job->a.type));
     for (int k = t.rank; k < n; k += t.size) {
@@ -82,11 +83,10 @@ TEAM_FUNCTION void find_failing_minor(team t, const review_job *job, int64_t mem
             remaining = MAX(remaining, n - k);
     }
     remaining = team_max_integer(t, remaining);
-    if (t.rank > 0)
-        return;
-    bool is_cause = note_failure(job, member, remaining > 0, PUMICE_NOT_POSITIVE_DEFINITE);
-    if (job->x.data)
+    bool is_cause = t.rank == 0 && note_failure(job, member, remaining > 0, PUMICE_NOT_POSITIVE_DEFINITE);
+    if (t.rank == 0 && job->x.data)
         *index_at(&job->x, member, 0) = is_cause ? n + 1 - remaining : 0;
+    return remaining > 0;
 }
 
 TEAM_FUNCTION void find_zero_pivot(team t, const review_job *job, int64_t member) {
@@ -259,6 +259,53 @@ TEAM_FUNCTION void publish(team t, const review_job *job, int64_t member) {
         report_status(job->statuses, member, status == NEEDS_REPAIR ? PUMICE_NO_CONVERGENCE : status);
 }
 
+// The triangle `b` is searched for an entry that is not finite only once `a` has failed, as it then must.
+TEAM_FUNCTION void publish_triangle(team t, const review_job *job, int64_t member, int32_t status) {
+    bool is_spoilt = false, is_inverse = job->step == CONCLUDE_INVERSE;
+    for (int i = 0; status != PUMICE_OK && i < job->a.rows; i++) {
+        for (int j = t.rank; j < i + !job->variant; j += t.size) {
+            cplx x = wide_entry(&job->b, member, i, j);
+            is_spoilt |= j < i || is_inverse ? !is_finite_scalar(x) : !is_finite(x.re);
+        }
+    }
+    if (status != PUMICE_OK) {
+        status = team_any(t, is_spoilt) ? PUMICE_NOT_FINITE : status;
+        fill_with_nan(t, &job->a, member);
+    }
+    if (t.rank == 0)
+        report_status(job->statuses, member, status);
+    if (t.rank == 0 && job->x.data && status == PUMICE_NOT_FINITE)
+        *index_at(&job->x, member, 0) = 0;
+}
+
+// Few matrices have a row to scale back, so one team will do for them.
+TEAM_FUNCTION void conclude_cholesky(team t, const review_job *job, int64_t member) {
+    int n = (int)job->a.rows;
+    bool is_scaled = false, has_failed = find_failing_minor(t, job, member);
+    for (int i = t.rank; i < n; i += t.size)
+        is_scaled |= exponent_at(&job->exponents, member, i) != 0;
+    is_scaled = team_any(t, is_scaled);
+    for (int i = 0; is_scaled && !has_failed && i < n; i++) {
+        int exponent = exponent_at(&job->exponents, member, i);
+        for (int j = t.rank; exponent != 0 && j <= i; j += t.size)
+            set_wide_entry(&job->a, member, i, j, times_power(wide_entry(&job->a, member, i, j), -exponent));
+    }
+    publish_triangle(t, job, member, has_failed ? PUMICE_NOT_POSITIVE_DEFINITE : PUMICE_OK);
+}
+
+// On the GPU an entry that is not finite spoils the rest of its column. On the CPU the status tells of one.
+TEAM_FUNCTION void conclude_inverse(team t, const review_job *job, int64_t member) {
+    int n = (int)job->a.rows;
+    bool overflows = !ON_GPU && job->statuses.codes[member] != PUMICE_OK, has_zero = false;
+    for (int k = t.rank; k < n; k += t.size) {
+        cplx pivot = job->variant ? complex_constant(1) : wide_entry(&job->b, member, k, k);
+        has_zero |= abs1(pivot) == 0;
+        overflows |= !is_finite_scalar(pivot) || !is_finite_scalar(wide_entry(&job->a, member, n - 1, k));
+    }
+    int verdict = team_max_integer(t, has_zero ? 2 : overflows);
+    publish_triangle(t, job, member, verdict == 2 ? PUMICE_SINGULAR : verdict ? PUMICE_OVERFLOW : PUMICE_OK);
+}
+
 TEAM_FUNCTION void review_member(team t, const review_job *job, int64_t member) {
     switch (job->step) {
     case START_PIVOTS:
@@ -276,6 +323,12 @@ TEAM_FUNCTION void review_member(team t, const review_job *job, int64_t member) 
         break;
     case FIND_FAILING_MINOR:
         find_failing_minor(t, job, member);
+        break;
+    case CONCLUDE_CHOLESKY:
+        conclude_cholesky(t, job, member);
+        break;
+    case CONCLUDE_INVERSE:
+        conclude_inverse(t, job, member);
         break;
     case FIND_ZERO_PIVOT:
         find_zero_pivot(t, job, member);

@@ -34,6 +34,8 @@ small_solver FOR_EACH_TYPE(small_on_gpu), FOR_EACH_TYPE(small_in_one_lane), FOR_
 
 // Whether teams are the faster for so many members of this size.
 bool suits_teams(const pumice_context *ctx, pumice_device device, pumice_type type, int64_t order, int64_t batch);
+// Likewise for Cholesky's factor of `a`, or the inverse of its half.
+bool triangle_suits_teams(const pumice_context *ctx, pumice_matrix a, small_operation operation);
 pumice_status run_small_job(pumice_context *ctx, const small_job *job);
 
 END_C

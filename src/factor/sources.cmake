@@ -6,4 +6,5 @@ add_typed_sources(factor SOURCES src/factor/small_cpu.c DEFINITIONS VARIANT=one_
 add_lane_sources(factor src/factor/lu_cpu.c src/factor/small_cpu.c)
 add_gpu_sources(factor
   ONCE src/factor/pack.cu src/factor/qr_panels.cu src/factor/recursion.c src/factor/review_gpu.cu
-  TYPED src/factor/diagonal.cu src/factor/lu.cu src/factor/small_gpu.cu src/factor/substitute.cu)
+  TYPED src/factor/diagonal.cu src/factor/lu.cu src/factor/small_gpu.cu src/factor/substitute.cu
+        src/factor/tiles.cu)

@@ -10,6 +10,8 @@
 #define FEW_COLUMNS 4
 // The BLAS solves with a diagonal block of this order, without regard to the zeros of the identity.
 #define CPU_INVERSE_BASE 32
+// Each product of an inverse includes the zeros of a square as wide as it is deep, so a core takes many shallow ones.
+#define CPU_INVERSE_STEPS 16
 
 static triangle diagonal_block(triangle t, int64_t first, int64_t order) {
     t.a = block_of(t.a, first, first, order, order);
@@ -61,10 +63,16 @@ pumice_status substitute_roughly(pumice_context *ctx, triangle t, pumice_matrix 
 }
 
 pumice_status invert_lower(pumice_context *ctx, pumice_matrix l, bool is_unit, pumice_matrix inverse) {
+#ifdef HAS_GPU
+    if (suits_tiles(ctx, l))
+        return OF_TYPE(l.type, invert_in_tiles)(ctx, l, is_unit, inverse);
+#endif
     update_plan plan;
     TRY(plan_updates(ctx, l, PUMICE_PRECISION_FULL, &plan));
-    if (l.location == PUMICE_CPU && (l.batch >= pumice_get_threads() || l.rows <= plan.base)) // on one thread
+    if (l.location == PUMICE_CPU && (l.batch >= pumice_get_threads() || l.rows <= plan.base)) { // on one thread
         plan.base = MIN(plan.base, CPU_INVERSE_BASE);
+        plan.deepest = MIN(plan.deepest, MAX(2 * plan.base, l.rows / CPU_INVERSE_STEPS));
+    }
     TRY(map_entries(ctx, &(entry_source){.part = IDENTITY_MATRIX}, inverse, false));
     return substitute_halves(ctx, &plan, (triangle){l, LOWER_HALF, PLAIN, is_unit}, inverse, 1);
 }

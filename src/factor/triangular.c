@@ -4,25 +4,11 @@
 #include "backend/scratch.h"
 #include "factor/blocked.h"
 #include "factor/call.h"
+#include "factor/kernels.h"
 #include "factor/review.h"
 #include "factor/small_job.h"
 
 static pumice_matrix as_lower(pumice_matrix a, blas_half half) { return half == LOWER_HALF ? a : transpose(a); }
-
-// The BLAS takes a lock in each call, so many threads with many matrices each are better off with teams.
-#define CROWD_PER_THREAD 16
-
-// In a GPU's crowd, teams give up an inverse this many orders before a factor.
-#define INVERSE_HANDICAP 8
-
-static bool is_for_teams(const pumice_context *ctx, pumice_matrix a, int handicap) {
-    if (a.location != PUMICE_CPU)
-        return suits_teams(ctx, a.location, a.type, a.rows, 1) ||
-               suits_teams(ctx, a.location, a.type, a.rows + handicap, a.batch);
-    bool is_crowd = pumice_get_threads() > 1 && a.batch >= CROWD_PER_THREAD * pumice_get_threads();
-    return suits_teams(ctx, a.location, a.type, a.rows, INT64_MAX) &&
-           (is_crowd || a.rows <= tuned(ctx, TRIANGLE_CPU_TEAM_MAX_N, a.type));
-}
 
 // The CPU can look, and spare itself a pass.
 static bool may_scale(pumice_matrix exponents) {
@@ -32,47 +18,49 @@ static bool may_scale(pumice_matrix exponents) {
     return exponents.location != PUMICE_CPU;
 }
 
+static pumice_status factor_scaled(pumice_context *ctx, pumice_matrix a, pumice_matrix exponents, pumice_matrix l) {
+#ifdef HAS_GPU
+    if (suits_tiles(ctx, a))
+        return OF_TYPE(a.type, factor_in_tiles)(ctx, a, exponents, l);
+#endif
+    line_map lift = {.exponents = exponents};
+    TRY(map_entries(ctx, &(entry_source){a, REAL_HALF, .rows = lift, lift}, l, false));
+    return factor_definite(ctx, l, PUMICE_PRECISION_FULL);
+}
+
 // Near underflow each of an entry's n updates would round by a subnormal, so such rows and columns are scaled up.
 pumice_status cholesky_of_chunk(pumice_context *ctx, pumice_matrix a, blas_half half, pumice_matrix factor,
                                 pumice_matrix minors, status_sink statuses) {
     a = as_lower(a, half);
     pumice_matrix l = as_lower(factor, half);
-    if (is_for_teams(ctx, a, 0))
+    if (triangle_suits_teams(ctx, a, SMALL_CHOLESKY))
         return run_small_job(ctx, &(small_job){SMALL_CHOLESKY, transpose(a), {0}, transpose(l), minors, statuses});
     CARVE(exponents, ctx, a.location, take_columns, a, PUMICE_INT32, a.rows, 1);
     TRY(review(ctx, &(review_job){LIFT_DIAGONAL, statuses, a, .exponents = exponents}));
-    line_map lift = {.exponents = may_scale(exponents) ? exponents : pumice_none()};
-    entry_source given = {a, REAL_HALF, .rows = lift, lift, statuses.codes, PUMICE_NOT_FINITE};
-    TRY(map_entries(ctx, &given, l, false));
-    TRY(factor_definite(ctx, l, PUMICE_PRECISION_FULL));
-    lift.divides = true;
-    if (lift.exponents.data) // also for the zeros, which only LAPACK leaves alone
-        TRY(map_entries(ctx, &(entry_source){l, ONE_HALF, .rows = lift}, l, false));
-    TRY(review(ctx, &(review_job){FIND_FAILING_MINOR, statuses, l, a, minors}));
-    return review(ctx, &(review_job){PUBLISH, statuses, l});
+    exponents = may_scale(exponents) ? exponents : pumice_none();
+    TRY(factor_scaled(ctx, a, exponents, l));
+    return review(ctx, &(review_job){CONCLUDE_CHOLESKY, statuses, l, a, minors, exponents});
 }
 
-static pumice_status check_finite(pumice_context *ctx, entry_source from, status_sink statuses, int32_t cause) {
-    from.statuses = statuses.codes;
-    from.if_not_finite = cause;
-    if (column_leading(from.a))
+// A CPU's BLAS may pass over zeros, and so keep an overflow from the last row.
+static pumice_status find_overflow(pumice_context *ctx, pumice_matrix x, status_sink statuses) {
+    entry_source from = {x, ONE_HALF, .statuses = statuses.codes, PUMICE_OVERFLOW, .skips_sums = true};
+    if (column_leading(x))
         from = transposed_source(from);
+    TRY(clear_statuses(ctx, x, statuses));
     return measure_rows(ctx, &from, pumice_none(), NULL);
 }
 
 pumice_status tri_inv_of_chunk(pumice_context *ctx, pumice_matrix a, blas_half half, bool is_unit,
                                pumice_matrix inverse, status_sink statuses) {
     pumice_matrix l = as_lower(a, half), x = as_lower(inverse, half);
-    if (is_for_teams(ctx, a, INVERSE_HANDICAP))
+    if (triangle_suits_teams(ctx, a, SMALL_TRIANGULAR_INVERSE))
         return run_small_job(ctx, &(small_job){SMALL_TRIANGULAR_INVERSE, transpose(l), .x = transpose(x),
                                                .statuses = statuses, .is_unit = is_unit});
-    TRY(clear_statuses(ctx, a, statuses));
-    TRY(check_finite(ctx, (entry_source){l, is_unit ? UNIT_HALF : ONE_HALF}, statuses, PUMICE_NOT_FINITE));
-    if (!is_unit)
-        TRY(review(ctx, &(review_job){FIND_ZERO_PIVOT, statuses, l}));
     TRY(invert_lower(ctx, l, is_unit, x));
-    TRY(check_finite(ctx, (entry_source){x, ONE_HALF}, statuses, PUMICE_OVERFLOW));
-    return review(ctx, &(review_job){PUBLISH, statuses, x});
+    if (x.location == PUMICE_CPU)
+        TRY(find_overflow(ctx, x, statuses));
+    return review(ctx, &(review_job){CONCLUDE_INVERSE, statuses, x, l, .variant = is_unit});
 }
 
 static pumice_status run_cholesky(pumice_context *ctx, const batch_call *call, const pumice_matrix *chunk,

@@ -1,5 +1,6 @@
 #include "factor/update.h"
 
+#include "backend/entries.h"
 #include "core/arena.h"
 #include "factor/kernels.h"
 
@@ -16,7 +17,6 @@ static bool is_packed(pumice_precision precision) {
 }
 
 static int terms_of(pumice_precision precision) { return precision == PUMICE_PRECISION_FP32 ? 3 : 1; }
-static int parts_of(pumice_type type) { return is_complex_type(type) ? 2 : 1; }
 
 static pumice_matrix take_packed(arena *memory, const update_plan *plan, pumice_matrix like, int64_t rows,
                                  int64_t columns) {
@@ -50,8 +50,9 @@ pumice_status plan_updates(pumice_context *ctx, pumice_matrix a, pumice_precisio
     if (!is_packed(precision))
         return PUMICE_OK;
     int64_t n = (int64_t)round_up(a.rows, LINE_ALIGNMENT);
-    int64_t depth =
-        (int64_t)round_up(MIN(n, MAX(plan->deepest, tuned(ctx, LU_PANEL, a.type))) + plan->base, LINE_ALIGNMENT);
+    int64_t depth = (int64_t)round_up(
+        MIN(n, MAX(MAX(plan->deepest, NARROW_PANEL_BASES * plan->base), tuned(ctx, LU_PANEL, a.type))) + plan->base,
+        LINE_ALIGNMENT);
     arena measure = {NULL, 0};
     plan_packing(&measure, plan, block_of(a, 0, 0, n, depth), block_of(a, 0, 0, depth, n));
     return acquire_workspace(ctx, a.location, measure.used, &plan->packed);
@@ -108,8 +109,6 @@ pumice_status subtract_blocks(pumice_context *ctx, const update_plan *plan, pumi
 // In strips of columns, each from its diagonal down.
 pumice_status subtract_trapezoid(pumice_context *ctx, const update_plan *plan, pumice_matrix a, pumice_matrix c) {
     int64_t strip = MAX(1, tuned(ctx, CHOLESKY_STRIP, c.type));
-    if (plan->precision == PUMICE_PRECISION_FULL && c.batch == 1 && c.rows == c.columns && c.rows > strip)
-        return rank_k_update(ctx, -1, a, PLAIN, 1, c, LOWER_HALF);
     product p = {a, transpose(block_of(a, 0, 0, c.columns, a.columns)), c, {.conjugates_b = true}};
     TRY(prepare(ctx, plan, &p));
     for (int64_t first = 0; first < c.columns; first += strip) {

@@ -9,6 +9,9 @@ typedef struct {
     void *packed;          // for operands in FP16 or BF16
 } update_plan;
 
+// In a lesser precision, the tiles factor this many times `base` columns at once.
+#define NARROW_PANEL_BASES 4
+
 // For the factorisation of `a`.
 pumice_status plan_updates(pumice_context *ctx, pumice_matrix a, pumice_precision precision, update_plan *plan);
 void release_updates(pumice_context *ctx, pumice_matrix a, const update_plan *plan);

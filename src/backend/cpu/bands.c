@@ -27,7 +27,6 @@ typedef double quad __attribute__((vector_size(WORDS * sizeof(double))));
 typedef float single_quad __attribute__((vector_size(WORDS * sizeof(float))));
 typedef int64_t quad_bits __attribute__((vector_size(sizeof(quad))));
 
-INLINE int parts_of(pumice_type type) { return is_complex_type(type) ? 2 : 1; }
 INLINE int entries_of(pumice_type type) { return WORDS / parts_of(type); }
 INLINE int64_t bytes_of(pumice_type type) { return parts_of(type) * (is_single(type) ? 4 : 8); }
 

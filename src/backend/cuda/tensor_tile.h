@@ -1,7 +1,7 @@
 // Products of any type on the FP64 tensor cores.
 #pragma once
 
-#include "eigh/on_card.h"
+#include "core/team.h"
 
 #define TILE_HEIGHT 16
 #define TILE_WIDTH 8
