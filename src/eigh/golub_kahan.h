@@ -30,6 +30,15 @@ TEAM_INLINE real shifted_start(unreduced_block b) {
     return safe_product(last - first, last + first) - wilkinson_shift(real_of(0), safe_product(first, b.coupling), gap);
 }
 
+// That of eliminate(), times a factor near 1. The next rotation follows from it, and so need not wait for a CPU's slow
+// square root.
+TEAM_INLINE rotation unnormalised_rotation(real bulge, real x) {
+    real power = unit_scale(real_abs(bulge) + real_abs(x));
+    flag rotates = is_rotated(bulge, x);
+    rotation g = {choose(rotates, x * power, real_of(1)), choose(rotates, bulge * power, real_of(0))};
+    return g;
+}
+
 // Rows top .. bottom hold the blocks of the whole cohort.
 TEAM_INLINE void chase_bidiagonal(team t, tridiagonal_row *rows, const rotated_side *sides, unreduced_block b, int top,
                                   int bottom) {
@@ -44,9 +53,14 @@ TEAM_INLINE void chase_bidiagonal(team t, tridiagonal_row *rows, const rotated_s
         below.diagonal = choose(starts, off_zero(b.last), below.diagonal);
         real bulge = choose(starts, safe_product(off_zero(b.last), real_of(1)), right.sine) * row.beside;
         real kept = right.cosine * row.beside;
-        done.beside = choose(starts, real_of(0), eliminate(bulge, choose(starts, start, below.beside), &left));
+        real carried = choose(starts, start, below.beside);
+        done.beside = choose(starts, real_of(0), eliminate(bulge, carried, &left));
+        rotation rough = ON_GPU ? left : unnormalised_rotation(bulge, carried);
+        done.diagonal = eliminate(rough.sine * row.diagonal, rough.sine * kept + rough.cosine * below.diagonal, &right);
+        if (!ON_GPU)
+            done.diagonal = right.sine * (left.sine * row.diagonal) +
+                            right.cosine * (left.sine * kept + left.cosine * below.diagonal);
         real upper = left.cosine * row.diagonal, corner = left.cosine * kept - left.sine * below.diagonal;
-        done.diagonal = eliminate(left.sine * row.diagonal, left.sine * kept + left.cosine * below.diagonal, &right);
         below.diagonal = right.cosine * upper - right.sine * corner;
         below.beside = right.sine * upper + right.cosine * corner;
         rows[slot(t, i + 1)] = done;

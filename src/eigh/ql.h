@@ -34,10 +34,12 @@ TEAM_INLINE real wilkinson_shift(real a, real e, real b) {
     return a - e * e * reciprocal(half_gap + with_sign(squared * reciprocal_sqrt(squared), half_gap));
 }
 
+TEAM_INLINE flag is_rotated(real bulge, real x) { return (bulge != 0) & (bulge * bulge + x * x >= NEGLIGIBLE_SQUARED); }
+
 // Rotates (bulge, x) to (0, result).
 TEAM_INLINE real eliminate(real bulge, real x, rotation *g) {
     real squared = bulge * bulge + x * x, inverse_length = reciprocal_sqrt(squared);
-    flag rotates = (bulge != 0) & (squared >= NEGLIGIBLE_SQUARED);
+    flag rotates = is_rotated(bulge, x);
     g->cosine = choose(rotates, x * inverse_length, real_of(1));
     g->sine = choose(rotates, bulge * inverse_length, real_of(0));
     return choose(rotates, squared * inverse_length, x);

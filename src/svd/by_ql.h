@@ -5,6 +5,9 @@
 #include "eigh/golub_kahan.h"
 #include "svd/small.h"
 
+// Vectors go through the reflectors this many at a time, so that their latencies overlap.
+#define VECTOR_GROUP 4
+
 typedef struct {
     square reflectors; // in its columns
     int length, count;
@@ -16,7 +19,7 @@ typedef struct {
     int m, n;
     square a;
     tridiagonal_row *rows;
-    scalar *column;
+    square group;
     reflected_side reflected[SIDES];
     rotated_side rotated[SIDES];
 } ql_work;
@@ -30,7 +33,7 @@ INLINE ql_work take_ql_work(arena *memory, const svd_job *job) {
     int m = (int)job->a.rows, n = (int)job->a.columns, packed = (n + IS_COMPLEX) >> IS_COMPLEX;
     ql_work w = {m, n, square_of(arena_take(memory, (size_t)(m | 1) * n, sizeof(scalar), 0), 1, m | 1)};
     w.rows = arena_take(memory, n, sizeof(tridiagonal_row), 0);
-    w.column = arena_take(memory, m, sizeof(scalar), 0);
+    w.group = square_of(arena_take(memory, (size_t)(m | 1) * VECTOR_GROUP, sizeof(scalar), 0), 1, m | 1);
     w.reflected[LEFT_SIDE] = (reflected_side){w.a, m, n};
     w.reflected[RIGHT_SIDE] = (reflected_side){transposed(w.a), n - 1, n - 1};
     w.reflected[RIGHT_SIDE].reflectors.data = w.a.data ? at(w.a, 0, 1) : NULL;
@@ -76,17 +79,45 @@ static inline void bidiagonalise(const ql_work *w) {
     }
 }
 
-// Vector j of B times `factor`, or beyond those a unit vector, goes through the reflectors into `column`.
-static inline void form_vector(const ql_work *w, int side, int j, scalar factor) {
+// Some vectors of B times their factors, or beyond those unit vectors, go through the reflectors into `group`.
+static inline void form_vectors(const ql_work *w, int side, int first, int count, const scalar *factors) {
     reflected_side s = w->reflected[side];
     int length = side == LEFT_SIDE ? w->m : w->n;
-    for (int i = 0; i < length; i++)
-        w->column[i] = i < w->n && j < w->n
-                           ? scale(multiply(s.phases[i], factor), *vector_entry(w->rotated[side].z, i, j))
-                           : scale(factor, real_of((word)(i == j)));
+    for (int c = 0, j = first; c < count; c++, j++)
+        for (int i = 0; i < length; i++)
+            *at(w->group, i, c) =
+                i < w->n && j < w->n ? scale(multiply(s.phases[i], factors[c]), *vector_entry(w->rotated[side].z, i, j))
+                                     : scale(factors[c], real_of((word)(i == j)));
     for (int k = MIN(s.count, s.length - 1) - 1; k >= 0; k--)
-        reflect(w->column + length - s.length + k, 1, at(s.reflectors, k, k), s.reflectors.row_stride, s.length - k,
-                s.taus[k], false);
+        for (int c = 0; c < count; c++)
+            reflect(at(w->group, length - s.length + k, c), 1, at(s.reflectors, k, k), s.reflectors.row_stride,
+                    s.length - k, s.taus[k], false);
+}
+
+// Values and vectors from `first` on. The factor is 1, or NaN for a matrix that has failed.
+static inline void store_group(const svd_job *job, members m, const ql_work *w, int first, outcome o, real factor) {
+    team t = team_of_one();
+    pumice_matrix right = vh_transposed(job);
+    int values = MIN(VECTOR_GROUP, w->n - first),
+        lefts = job->u.data ? MIN(VECTOR_GROUP, (int)job->u.columns - first) : 0;
+    integer places[VECTOR_GROUP];
+    scalar phases[VECTOR_GROUP];
+    for (int c = 0; c < VECTOR_GROUP; c++)
+        places[c] = c < values ? rank_of(t, w->rows, w->n, first + c) : integer_of(first + c),
+        phases[c] = from_real(factor);
+    for (int c = 0; c < values; c++)
+        store_value(&job->s, m, flag_of(true), places[c], factor * in_callers_units(-w->rows[first + c].diagonal, o));
+    if (needs_right_vectors(job))
+        form_vectors(w, RIGHT_SIDE, first, values, phases);
+    for (int c = 0; needs_right_vectors(job) && c < values; c++) {
+        eigenvector x = {at(w->group, 0, c), 1, false, false, factor};
+        phases[c] = scale(conjugate(store_eigenvector(t, x, w->n, &right, m, flag_of(job->vh.data), places[c])),
+                          w->rows[first + c].beside);
+    }
+    form_vectors(w, LEFT_SIDE, first, lefts, phases);
+    for (int c = 0; c < lefts; c++)
+        for (int i = 0; i < w->m; i++)
+            store_parts(&job->u, m, flag_of(true), i, places[c], to_complex(*at(w->group, i, c)), IS_COMPLEX);
 }
 
 static inline void solve_by_ql(const svd_job *job, members m, ql_work w) {
@@ -104,21 +135,6 @@ static inline void solve_by_ql(const svd_job *job, members m, ql_work w) {
         largest = real_max(largest, -w.rows[j].diagonal);
     }
     real factor = report_outcome(t, job, m, o, converged, largest);
-    pumice_matrix right = vh_transposed(job);
-    for (int j = 0; j < MAX(w.n, job->u.columns); j++) {
-        integer place = j < w.n ? rank_of(t, w.rows, w.n, j) : integer_of(j);
-        if (j < w.n)
-            store_value(&job->s, m, flag_of(true), place, factor * in_callers_units(-w.rows[j].diagonal, o));
-        scalar phase = from_real(factor);
-        if (j < w.n && needs_right_vectors(job)) {
-            form_vector(&w, RIGHT_SIDE, j, constant(1));
-            eigenvector x = {w.column, 1, false, false, factor};
-            phase = scale(conjugate(store_eigenvector(t, x, w.n, &right, m, flag_of(job->vh.data), place)),
-                          w.rows[j].beside);
-        }
-        if (job->u.data)
-            form_vector(&w, LEFT_SIDE, j, phase);
-        for (int i = 0; job->u.data && i < w.m; i++)
-            store_parts(&job->u, m, flag_of(true), i, place, to_complex(w.column[i]), IS_COMPLEX);
-    }
+    for (int first = 0; first < MAX(w.n, job->u.columns); first += VECTOR_GROUP)
+        store_group(job, m, &w, first, o, factor);
 }
