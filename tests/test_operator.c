@@ -43,6 +43,8 @@ static int run_blocks(void *user, const void *plan, size_t plan_bytes, int64_t f
 static void test_delegate(pumice_context *ctx, worker w) {
     pumice_sum_options options = {.samples = 140, .depth = 2};
     pumice_estimate alone, shared;
+    EXPECT(pumice_context_tune(ctx, "trace_guided_min_bytes", 0) == PUMICE_OK);
+    EXPECT(pumice_context_tune(w.ctx, "trace_guided_min_bytes", 0) == PUMICE_OK);
     EXPECT(pumice_spectral_sum(ctx, w.op, &w.sum, &(double){1}, 1, &options, &alone) == PUMICE_OK);
     options.delegate = (pumice_delegate){run_blocks, &w, 3};
     EXPECT(pumice_spectral_sum(ctx, w.op, &w.sum, &(double){1}, 1, &options, &shared) == PUMICE_OK);

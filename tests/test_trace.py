@@ -175,18 +175,55 @@ def test_control_variates_save_samples(dtype, device):
     assert pumice.logdet(a, t=3, method="slq", rtol=1e-3, deflate=False).samples > 200
 
 
+def with_and_without_a_guide(a, probes=2, **options):
+    op = pumice.Operator(a, device="cuda")
+    for least in (1, 1 << 30):
+        with pumice.tuning(trace_guided_min_bytes=least, trace_gpu_probes=probes):
+            estimate = pumice.traceinv(op, t=0.1, **options)
+        yield estimate
+
+
 @unconverged
 @pytest.mark.gpu
-@pytest.mark.parametrize("outlier", [0, 3], ids=["calm", "interrupted"])
-def test_lagging_steps_give_the_same_rules(outlier, dtype):
-    """The outlier is found in the fifth step, which ends the lagging for a while."""
+@pytest.mark.parametrize("outlier", [0, 3], ids=["calm", "converging"])
+def test_guided_steps_give_the_same_rules(outlier, dtype):
+    """The outlier is found in the fifth step, so the first block gives no guide."""
     a = laplacian(600, dtype=dtype)[0] + sp.diags_array(np.r_[outlier, np.full(599, 0.01)]).astype(dtype)
-    op, estimates = pumice.Operator(a, device="cuda"), []
-    for least in (1, 1 << 30):
-        with pumice.tuning(trace_lagging_min_bytes=least):
-            estimates.append(pumice.traceinv(op, t=0.1, samples=4, depth=24))
-    assert estimates[0] != estimates[1]
-    assert estimates[0].value == pytest.approx(estimates[1].value, rel=100 * float(np.finfo(dtype).eps))
+    guided, plain = with_and_without_a_guide(a, samples=8, depth=24)
+    assert (guided == plain) == (outlier > 0)
+    assert guided.value == pytest.approx(plain.value, rel=100 * float(np.finfo(dtype).eps))
+    assert guided.error == pytest.approx(plain.error, rel=1e-4)
+
+
+@unconverged
+@pytest.mark.gpu
+@pytest.mark.parametrize("depth", [5, None])
+def test_scouts_guide_a_wide_first_block(depth):
+    guided, plain = with_and_without_a_guide(laplacian(400)[0], probes=32, samples=64, depth=depth)
+    assert guided != plain
+    assert (guided.depth, guided.samples) == (plain.depth, plain.samples)
+    assert guided.value == pytest.approx(plain.value, rel=100 * np.finfo(float).eps)
+
+
+@unconverged
+@pytest.mark.gpu
+def test_a_probe_that_strays_from_the_guide_starts_again():
+    """The outlier's eigenvector is orthogonal to the first block's probes, but not to the next one."""
+    blocks, n = [], 300
+
+    def record(x):
+        blocks.append(np.array(x))
+        return laplacian(n)[0] @ x
+
+    pumice.traceinv(pumice.Operator(record, shape=(n, n), dtype=np.float64), samples=8, depth=1, method="slq")
+    signs = np.sign(blocks[-1][:, :5])
+    row = np.flatnonzero((signs * signs[0] == [1, 1, 1, 1, -1]).all(axis=1))[0]
+    x = sp.csr_array(([1.0, -1.0], ([0, row], [0, 0])), shape=(n, 1))
+    order = np.argsort(np.r_[0, row, np.setdiff1d(np.arange(n), [0, row])])
+    calm = sp.block_diag([2 * sp.eye_array(2), laplacian(n - 2)[0]], "csr")[order][:, order]
+    for weight in 0, 10:
+        guided, plain = with_and_without_a_guide(sp.csr_array(calm + weight * x @ x.T), samples=8, depth=12)
+        assert (guided == plain) == (weight > 0)
 
 
 def test_reorthogonalisation_finishes_in_n_steps(device):

@@ -179,6 +179,8 @@ def factor_jobs(dtype):
             yield Job(routine, [positive], {}, tuning)
         yield Job(factor_and_solve, [a, b], {"trans": "C"}, tuning)
         yield Job(pumice.solve, [wilkinson(dtype, 20), b[:, 0]], {}, tuning | {"solve_waits_min_n": 0})
+    for routine in (pumice.cholesky, pumice.tri_inv):
+        yield Job(routine, [definite(dtype, 1, 70)])
     for precision in ("fp32", "fp16", "bf16"):
         yield Job(pumice.solve, [a, b[:, 0]], {"precision": precision}, BLOCKED)
     yield Job(factor_and_solve, [positive, b[:, 0]], {"precision": "fp16", "assume_a": "pos"}, BLOCKED)
@@ -218,8 +220,8 @@ def operator_jobs(dtype):
     sampled = {"samples": 4, "depth": 3, "rtol": 100}
     yield Job(pumice.logdet, [grid], {"method": "slq"} | sampled, tuning)
     yield Job(pumice.logdet, [wind], {"method": "slq", "gram": True, "reorthogonalize": True} | sampled, tuning)
-    lagging = {"operator_gpu_threads": 64, "trace_lagging_min_bytes": 0}
-    yield Job(pumice.traceinv, [laplacian(300, dtype=dtype)[0]], sampled | {"t": 0.1, "depth": 24}, lagging)
+    guided = {"operator_gpu_threads": 64, "trace_guided_min_bytes": 0, "trace_gpu_probes": 2}
+    yield Job(pumice.traceinv, [laplacian(600, dtype=dtype)[0]], sampled | {"t": 1, "samples": 8, "depth": 24}, guided)
     yield Job(pumice.traceinv, [grid], {"method": "hutchinson", "samples": 4, "rtol": 100}, tuning)
     yield Job(pumice.traceinv, [grid], {"method": "exact"}, tuning)
     yield Job(pumice.traceinv, [grid], {"method": "slq", "rtol": 0.2, "t": [0, 1]}, tuning)
@@ -248,6 +250,7 @@ def jobs_that_fill_a_card(dtype):
         Job(pumice.solve, [a, a[0]]),
         Job(pumice.solve, [a, a[0]], {"precision": "fp32"}, {"lu_cluster_blocks": 0, "lu_leaf_threads": 32}),
         Job(pumice.cholesky, [positive]),
+        Job(pumice.tri_inv, [positive]),
         Job(pumice.qr, [a[:900, :900]]),
     ]
 

@@ -51,12 +51,12 @@ TEAM_INLINE real factor_at(factor f, int64_t column) {
 }
 
 typedef struct {
-    real gain, of_other, keep, of_last, back;
+    real gain, of_other, keep;
 } coefficients;
 
 // The loads all come first, so that a GPU waits for memory only once.
 TEAM_INLINE coefficients coefficients_at(const sweep_job *job, int64_t column) {
-    const factor f[] = {job->s.gain, job->s.of_other, job->s.keep, job->s.of_last, job->s.back};
+    const factor f[] = {job->s.gain, job->s.of_other, job->s.keep};
     double over[LENGTH(f)], under[LENGTH(f)];
     real values[LENGTH(f)];
     UNROLLED
@@ -65,12 +65,12 @@ TEAM_INLINE coefficients coefficients_at(const sweep_job *job, int64_t column) {
     UNROLLED
     for (int k = 0; k < LENGTH(f); k++)
         values[k] = quotient(f[k], over[k], under[k]);
-    coefficients c = {values[0], values[1] + values[0] * (real)job->shift, values[2], values[3], values[4]};
+    coefficients c = {values[0], values[1] + values[0] * (real)job->shift, values[2]};
     return c;
 }
 
 INLINE bool reads_other(const sweep_job *job) {
-    return job->s.of_other.times != 0 || job->shift != 0 || job->s.dot == DOT_WITH_OTHER;
+    return job->s.of_other.times != 0 || job->shift != 0 || job->s.dot == DOT_WITH_OTHER || job->s.dot == BOTH_DOTS;
 }
 
 TEAM_INLINE scalar combine(coefficients c, scalar product, scalar other, scalar old) {

@@ -28,7 +28,9 @@ typedef struct {
     const double *over, *under;
 } factor;
 
-typedef enum { NO_DOT, DOT_WITH_OTHER, DOT_WITH_ITSELF } dot_kind;
+// The last is only for the GPU, with a sparse matrix and blocks of whole packs. Its sums with the other block follow
+// those with itself.
+typedef enum { NO_DOT, DOT_WITH_OTHER, DOT_WITH_ITSELF, BOTH_DOTS } dot_kind;
 
 // y = gain (M x) + of_other other + keep y, column by column, and then the real part of a dot product of y.
 typedef struct {
@@ -37,11 +39,6 @@ typedef struct {
     dot_kind dot;
     double *sums, *roots; // the dot products, summed in FP64, and if wanted their square roots
     bool discards;        // y is not written
-    // Optional, and only on the GPU, with a sparse matrix and blocks of whole packs: `older` takes the place of y on
-    // the right, of_last last is added, and older = other + back last. The dot products of y with the new `older`
-    // follow the other sums.
-    pumice_matrix last, older;
-    factor of_last, back;
 } sweep;
 
 // M x = weight S x + addend + shift other. Either of S and the addend may be absent.
@@ -64,7 +61,7 @@ typedef enum {
     TRANSPOSED_IN,
     TRANSPOSED_OUT,
     LANCZOS_BLOCKS,
-    SLOTS = LANCZOS_BLOCKS + 4
+    SLOTS = LANCZOS_BLOCKS + 2
 } slot_name;
 
 typedef struct {

@@ -17,6 +17,8 @@
 #define WIDE_PACK (16 / (int)sizeof(scalar))
 // Tiles shrink until each multiprocessor has this many threads to run.
 #define THREADS_PER_PROCESSOR 4096
+// A block waits for its slowest warp, so where each has a row to itself and some rows are long, blocks are smaller.
+#define UNEVEN_SHRINKING 4
 
 template <int PACK> struct alignas(PACK * sizeof(scalar)) pack { scalar of[PACK]; };
 
@@ -151,30 +153,25 @@ TEAM_INLINE void stage_entries(const gpu_sweep &p, int first_row, int rows, tile
         tile.indices[e] = a.indices[first + e], tile.values[e] = widened_value(&a, first + e);
 }
 
-typedef enum { NO_MATRIX, PRODUCT, LAGGING_PRODUCT } sweep_kind;
+typedef enum { NO_MATRIX, PRODUCT, PRODUCT_WITH_BOTH_DOTS } sweep_kind;
 
 // A product leaves the caches to the block that it gathers from.
 template <int PACK, sweep_kind KIND>
 TEAM_INLINE void finish_row(const sweep_job &job, int row, int column, pack<PACK> product, pack<PACK> y,
-                            pack<PACK> last, const coefficients *c, double dots[2][PACK]) {
+                            const coefficients *c, double dots[2][PACK]) {
     const sweep &s = job.s;
-    pack<PACK> addend = {}, other = {}, older;
+    pack<PACK> addend = {}, other = {};
     if (job.addend)
         addend = *(const pack<PACK> *)((const scalar *)job.addend + row * s.y.columns + column);
-    if (KIND == LAGGING_PRODUCT || reads_other(&job))
+    if (reads_other(&job))
         other = *strip_of<PACK>(s.other, column).at(row);
     UNROLLED
     for (int k = 0; k < PACK; k++) {
         y.of[k] = combine(c[k], add(scale(product.of[k], (real)job.weight), addend.of[k]), other.of[k], y.of[k]);
-        if (KIND == LAGGING_PRODUCT) {
-            y.of[k] = add(y.of[k], scale(last.of[k], c[k].of_last));
-            older.of[k] = add(other.of[k], scale(last.of[k], c[k].back));
-            dots[1][k] += real_dot(y.of[k], older.of[k]);
-        }
-        dots[0][k] += real_dot(y.of[k], KIND != LAGGING_PRODUCT && s.dot == DOT_WITH_OTHER ? other.of[k] : y.of[k]);
+        dots[0][k] += real_dot(y.of[k], s.dot == DOT_WITH_OTHER ? other.of[k] : y.of[k]);
+        if (KIND == PRODUCT_WITH_BOTH_DOTS)
+            dots[1][k] += real_dot(y.of[k], other.of[k]);
     }
-    if (KIND == LAGGING_PRODUCT)
-        store_in_passing(strip_of<PACK>(s.older, column).at(row), older);
     if (!s.discards && KIND == NO_MATRIX)
         *strip_of<PACK>(s.y, column).at(row) = y;
     else if (!s.discards)
@@ -215,14 +212,12 @@ template <sweep_kind KIND> TEAM_INLINE int tile_number(const gpu_sweep &p) {
 }
 
 // What a row is the first to read.
-template <int PACK, sweep_kind KIND>
+template <int PACK>
 TEAM_INLINE void prefetch_row(const gpu_sweep &p, tile_memory tile, int column, int first_row, int i) {
     const sweep &s = p.job.s;
     int end = tile.starts[i + 1];
     if (s.keep.times != 0)
-        prefetch(strip_of<PACK>(KIND == LAGGING_PRODUCT ? s.older : s.y, column).at(first_row + i));
-    if (KIND == LAGGING_PRODUCT)
-        prefetch(strip_of<PACK>(s.last, column).at(first_row + i));
+        prefetch(strip_of<PACK>(s.y, column).at(first_row + i));
     if (end > 0 && end <= p.capacity)
         prefetch(strip_of<PACK>(s.x, column).at(tile.indices[end - 1]));
 }
@@ -245,27 +240,23 @@ static __global__ __launch_bounds__(MOST_THREADS, 1) void sweep_tiles(const __gr
     double dots[2][PACK] = {};
     NOT_UNROLLED
     for (int i = at.group; at.is_active && i < rows; i += at.groups) {
-        pack<PACK> product = {}, old = {}, last = {};
+        pack<PACK> product = {}, old = {};
         if (reads_old)
-            old = load_in_passing(
-                strip_of<PACK>(KIND == LAGGING_PRODUCT ? p.job.s.older : p.job.s.y, at.column).at(first_row + i));
-        if (KIND == LAGGING_PRODUCT)
-            last = load_in_passing(strip_of<PACK>(p.job.s.last, at.column).at(first_row + i));
+            old = load_in_passing(strip_of<PACK>(p.job.s.y, at.column).at(first_row + i));
         if constexpr (KIND != NO_MATRIX) {
             int first = tile.starts[i], end = tile.starts[i + 1];
             if (i + at.groups < rows)
-                prefetch_row<PACK, KIND>(p, tile, at.column, first_row, i + at.groups);
+                prefetch_row<PACK>(p, tile, at.column, first_row, i + at.groups);
             if (end <= p.capacity && (end - first) >> p.job.matrix.segment_bits == 0)
                 add_gathered(x, tile.indices + first, tile.values + first, end - first, &product);
             else
                 product = multiply_long_row<PACK>(p, at.column, first_row + i);
         }
-        finish_row<PACK, KIND>(p.job, first_row + i, at.column, product, old, last, tile.factors + at.lane * PACK,
-                               dots);
+        finish_row<PACK, KIND>(p.job, first_row + i, at.column, product, old, tile.factors + at.lane * PACK, dots);
     }
     if (p.job.s.dot != NO_DOT)
         leave_partial_sums<PACK>(p, 0, dots[0], tile.of_warp);
-    if (KIND == LAGGING_PRODUCT) {
+    if (KIND == PRODUCT_WITH_BOTH_DOTS) {
         __syncthreads();
         leave_partial_sums<PACK>(p, 1, dots[1], tile.of_warp);
     }
@@ -300,10 +291,13 @@ template <int PACK> static pumice_status launch_sweep(workbench *bench, const sw
     while (1 << p.lane_bits < WARP_WIDTH && PACK << p.lane_bits < columns)
         p.lane_bits++;
     int64_t threads_in_all = rows << p.lane_bits, across = divide_up(columns, PACK << p.lane_bits);
-    int64_t wanted = a.starts ? MIN(tuned(ctx, OPERATOR_GPU_THREADS, SCALAR_TYPE), MOST_THREADS) : STREAM_THREADS;
+    int shrinking = a.segment_count > 0 && 1 << p.lane_bits == WARP_WIDTH ? UNEVEN_SHRINKING : 1;
+    int64_t wanted =
+        a.starts ? MIN(tuned(ctx, OPERATOR_GPU_THREADS, SCALAR_TYPE) / shrinking, MOST_THREADS) : STREAM_THREADS;
     int threads = (int)round_up(MAX(MIN(wanted, threads_in_all), 1), WARP_WIDTH), groups = threads >> p.lane_bits;
-    int64_t each = MIN(a.starts ? tuned(ctx, OPERATOR_GPU_TILE_ROWS, SCALAR_TYPE) / groups : STREAM_ROWS_PER_GROUP,
-                       threads_in_all / THREADS_PER_PROCESSOR / ctx->gpu->processors);
+    int64_t each =
+        MIN(a.starts ? tuned(ctx, OPERATOR_GPU_TILE_ROWS, SCALAR_TYPE) / shrinking / groups : STREAM_ROWS_PER_GROUP,
+            threads_in_all / THREADS_PER_PROCESSOR / ctx->gpu->processors);
     // A tile has room for a quarter more than the mean.
     double for_each_row = 1.25 * (double)a.entries / (double)MAX(rows, 1) + 1;
     double room = (double)MIN(STAGED_BYTES_PER_THREAD * (size_t)threads, max_shared_bytes(ctx) / 2) /
@@ -312,7 +306,7 @@ template <int PACK> static pumice_status launch_sweep(workbench *bench, const sw
     p.capacity = a.starts ? (int)MAX(MIN(room, for_each_row * p.tile_rows), 1) : 0;
     p.tiles = MAX(divide_up(rows, p.tile_rows), 1);
     p.plane_tiles = (int)MAX((a.reach + p.tile_rows / 2) / p.tile_rows, 1), p.planes = (int)(p.tiles / p.plane_tiles);
-    int64_t sums = job->s.last.data ? 2 * columns : columns;
+    int64_t sums = job->s.dot == BOTH_DOTS ? 2 * columns : columns;
     TRY(reserve(bench, PARTIAL_SUMS, p.tiles * sums * sizeof(double), &p.partial_sums));
     if (a.segment_count > 0) {
         TRY(reserve(bench, SEGMENT_SUMS, (a.entries >> a.segment_bits) * columns * sizeof(scalar), &p.segment_sums));
@@ -321,9 +315,9 @@ template <int PACK> static pumice_status launch_sweep(workbench *bench, const sw
     }
     arena shared = {};
     take_tile_memory<PACK>(&shared, p, threads);
-    auto kernel = job->s.last.data ? sweep_tiles<WIDE_PACK, LAGGING_PRODUCT>
-                  : a.starts       ? sweep_tiles<PACK, PRODUCT>
-                                   : sweep_tiles<PACK, NO_MATRIX>;
+    auto kernel = job->s.dot == BOTH_DOTS ? sweep_tiles<WIDE_PACK, PRODUCT_WITH_BOTH_DOTS>
+                  : a.starts              ? sweep_tiles<PACK, PRODUCT>
+                                          : sweep_tiles<PACK, NO_MATRIX>;
     TRY(launch(ctx, kernel, dim3(p.tiles, across), threads, shared.used, p));
     if (job->s.dot == NO_DOT)
         return PUMICE_OK;

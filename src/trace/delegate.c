@@ -4,7 +4,7 @@
 
 #include "trace/sampling.h"
 
-// After it come the shifts, the tolerances and the deflated basis. Its pointers are NULL.
+// After it come the shifts, the tolerances, the guide and the deflated basis. Its pointers are NULL.
 typedef struct {
     int64_t n, shift_count, outputs, rank;
     pumice_type type;
@@ -17,18 +17,22 @@ typedef struct {
 typedef struct {
     plan_head *head;
     double *shifts, *tolerances;
+    jacobi_matrix guide;
     pumice_matrix basis;
 } plan_parts;
 
 static size_t plan_size(const plan_head *head) {
-    return sizeof *head + (size_t)(head->shift_count + head->outputs) * sizeof(double) +
+    return sizeof *head +
+           (size_t)(head->shift_count + head->outputs + 2 * (int64_t)head->series.guide.order) * sizeof(double) +
            (size_t)head->n * (size_t)head->rank * pumice_type_size(head->type);
 }
 
 static pumice_status take_plan(scratch *memory, const plan_head *head, plan_parts *p) {
     TRY(take_bytes(memory, PUMICE_CPU, plan_size(head), &p->head));
     p->shifts = (double *)(p->head + 1), p->tolerances = p->shifts + head->shift_count;
-    p->basis = block_at(p->tolerances + head->outputs, head->type, PUMICE_CPU, head->n, head->rank);
+    int order = head->series.guide.order;
+    p->guide = (jacobi_matrix){order, p->tolerances + head->outputs, p->tolerances + head->outputs + order};
+    p->basis = block_at(p->guide.beside + order, head->type, PUMICE_CPU, head->n, head->rank);
     return PUMICE_OK;
 }
 
@@ -37,11 +41,14 @@ pumice_status delegate_blocks(const sum_job *job, pumice_sum_method method, cons
     plan_head head = {job->n, job->shift_count, job->outputs, first->basis.columns, first->m.type,
                       method, job->t,           job->unit,    job->options,         series};
     head.options.delegate = (pumice_delegate){0}, head.options.replicas = NULL, head.series.tolerances = NULL;
+    head.series.guide = (jacobi_matrix){series.guide.order};
     plan_parts p;
     TRY(take_plan(memory, &head, &p));
     *p.head = head;
     memcpy(p.shifts, job->shifts, head.shift_count * sizeof *p.shifts);
     memcpy(p.tolerances, series.tolerances, head.outputs * sizeof *p.tolerances);
+    for (int j = 0; j < p.guide.order; j++)
+        p.guide.diagonal[j] = series.guide.diagonal[j], p.guide.beside[j] = series.guide.beside[j];
     TRY(copy_matrix(first->ctx, first->basis, p.basis));
 
     int64_t length = lay_out_block(NULL, NULL, series.width, job->outputs);
@@ -65,7 +72,7 @@ static pumice_status answer_plan(const sum_job *job, plan_parts p, int64_t numbe
     memset(numbers, 0, answer_bytes);
     TRY(take_block(memory, p.basis.type, s->ctx->device, p.basis.rows, p.basis.columns, &s->basis));
     TRY(copy_matrix(s->ctx, p.basis, s->basis));
-    p.head->series.tolerances = p.tolerances;
+    p.head->series.tolerances = p.tolerances, p.head->series.guide = p.guide;
     aim_block(&p.head->series, number, &s->block);
     TRY(sample_block(job, p.head->method, s));
     *numbers = (double)s->block.depth;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backend/for_each.h"
+#include "trace/guide.h"
 #include "trace/recurrence.h"
 
 #define FIRST_DEPTH 8
@@ -131,4 +132,26 @@ pumice_status sample_by_lanczos(const sum_job *job, station *s) {
         if (excess <= 1 || b->depth == most)
             return PUMICE_OK;
     }
+}
+
+pumice_status find_guide(const sum_job *job, const station *s, scratch *memory, jacobi_matrix *guide) {
+    const probe_block *b = &s->block;
+    bool is_sound = suits_guide(job, s);
+    for (int64_t probe = 0; is_sound && probe < b->count; probe++)
+        is_sound = !b->measures[probe].is_exact;
+    if (!is_sound)
+        return PUMICE_OK;
+    double *numbers;
+    TRY(TAKE_ON_HOST(memory, numbers, (2 + GUIDE_WORK_ARRAYS) * (b->depth + 1)));
+    jacobi_matrix mean = {(int)b->depth, numbers, numbers + b->depth};
+    for (int j = 0; j < mean.order; j++) {
+        mean.diagonal[j] = mean.beside[j] = 0;
+        for (const measure *m = b->measures; m < b->measures + b->count; m++)
+            mean.diagonal[j] += m->t.diagonal[j] / (double)b->count,
+                mean.beside[j] += m->t.beside[j] / (double)b->count;
+    }
+    for (int64_t probe = 0; is_sound && probe < b->count; probe++)
+        is_sound = could_follow(mean, b->measures[probe].t, numbers + 2 * b->depth);
+    *guide = is_sound ? mean : *guide;
+    return PUMICE_OK;
 }

@@ -1,25 +1,15 @@
 // The vectors stay unnormalised, and their norms stay on the device as factors of the next sweep. An ordinary step is
 // two sweeps, which pass over a block six times.
 //
-// A lagging step is one sweep and five passes. It subtracts the last α in place of the one that it is about to find, so
-// its result is q = β v + δ v_previous, and the next sweep removes δ v_previous on its way. The product of v_previous
-// that this needs follows from the last step, whose rounding errors are thus carried on, times δ / β. So a recurrence
-// lags only while that ratio is small, as it is wherever α settles.
+// A step that follows a guide is one sweep and three passes. If a probe strays from it, the block starts again.
 #include "trace/recurrence.h"
 
-#include <math.h>
-#include <string.h>
-
-#include "core/arena.h"
+#include "backend/for_each.h"
+#include "trace/guide.h"
 
 #define STEPS_BETWEEN_POLLS 16
-#define STEPS_BETWEEN_LOOKS 4
-// Of |δ| / β: to begin lagging, and to go on.
-#define CALM 0.25
-#define GREATEST_LAG 0.5
-
-// For each probe: the factors of a lagging sweep, its two dot products, and δ.
-enum { GAIN, OF_CURRENT, OF_PREVIOUS, OF_OLDER, BACK, LAG_SQUARE, LAG_DOT, LAG, LAG_SCALARS };
+// Below this many times the least length for a guide, a narrow block is bound by its launches.
+#define SCOUTED_LENGTHS 16
 
 static sweep with_norms(const recurrence *r, sweep s) {
     s.dot = DOT_WITH_ITSELF;
@@ -67,96 +57,46 @@ static pumice_status next_vector(recurrence *r) {
     return accept_vector(r, r->current, true);
 }
 
-static double host_scalar(const recurrence *r, int64_t vector, int which, int64_t probe) {
-    return scalars(r, r->on_host, vector, which)[probe];
-}
-
-static double alpha_of(const recurrence *r, int64_t vector, int64_t probe) {
-    return host_scalar(r, vector, DOT, probe) / host_scalar(r, vector, NORM, probe);
-}
-
-static double *lag_scalars(const recurrence *r, double *base, int which) { return base + which * r->current.columns; }
-static factor lag_factor(const recurrence *r, int which) {
-    return ratio(1, lag_scalars(r, r->lag_on_device, which), NULL);
-}
-
-static pumice_status move_scalars(const recurrence *r, const double *from, double *to) {
-    return move_bytes(r->s->ctx, from, to, r->vectors * SCALARS * r->current.columns * sizeof *to);
-}
-
-// With j the current vector: y = (M - α_{j-1}) v_j - β_j v_{j-1}, in terms of q_j, v_{j-1} and v_{j-2}.
-static pumice_status send_lag_factors(const recurrence *r) {
-    int64_t j = r->vectors - 1, width = r->current.columns;
-    for (int64_t probe = 0; probe < width; probe++) {
-        double *own = r->lag_on_host + probe, lag = own[LAG * width];
-        double beta = host_scalar(r, j, NORM, probe), last_beta = host_scalar(r, j - 1, NORM, probe);
-        own[GAIN * width] = 1 / beta;
-        own[OF_CURRENT * width] = -(lag + alpha_of(r, j - 1, probe)) / beta;
-        own[OF_PREVIOUS * width] = (lag * lag / beta - beta) / last_beta;
-        own[OF_OLDER * width] = -lag * last_beta / beta / host_scalar(r, j - 2, NORM, probe);
-        own[BACK * width] = -lag / last_beta;
-    }
-    return move_bytes(r->s->ctx, r->lag_on_host, r->lag_on_device, LAG_SQUARE * width * sizeof(double));
-}
-
-static pumice_status stop_lagging(recurrence *r) {
-    r->is_lagging = false;
-    TRY(send_lag_factors(r));
-    TRY(move_scalars(r, r->on_host, r->on_device));
-    r->vectors--;
-    TRY(update(
-        r->bench,
-        with_norms(r,
-                   (sweep){.y = r->current, .other = r->previous, .of_other = lag_factor(r, BACK), .keep = fixed(1)})));
+// The new vector's DOT is with the one before it.
+static pumice_status next_guided_vector(recurrence *r) {
+    guide_step step = step_of(r->guide, (int)r->vectors - 1);
+    TRY(apply(r->bench, &r->s->m, false,
+              (sweep){r->current, r->previous, r->current, fixed(1 / step.b), fixed(-step.a / step.b),
+                      fixed(-step.b_before / step.b), BOTH_DOTS, scalars(r, r->on_device, r->vectors, SQUARE)}));
+    swap_blocks(&r->current, &r->previous);
     r->vectors++;
     return PUMICE_OK;
 }
 
-static pumice_status next_lagging_vector(recurrence *r) {
-    int64_t j = r->vectors - 1, width = r->current.columns;
-    double *sums = lag_scalars(r, r->lag_on_device, LAG_SQUARE);
-    TRY(send_lag_factors(r));
-    TRY(apply(r->bench, &r->s->m, false,
-              (sweep){r->current, r->spare, r->current, lag_factor(r, GAIN), lag_factor(r, OF_CURRENT),
-                      r->is_lagging ? lag_factor(r, OF_OLDER) : fixed(0), DOT_WITH_ITSELF, sums, .last = r->previous,
-                      r->older, lag_factor(r, OF_PREVIOUS), lag_factor(r, BACK)}));
-    swap_blocks(&r->current, &r->spare), swap_blocks(&r->previous, &r->older);
-    TRY(move_bytes(r->s->ctx, sums, lag_scalars(r, r->lag_on_host, LAG_SQUARE), 2 * width * sizeof *sums));
-    r->is_lagging = true, r->vectors++;
-    bool goes_on = true;
-    for (int64_t probe = 0; probe < width; probe++) {
-        double *own = r->lag_on_host + probe, beta = host_scalar(r, j, NORM, probe);
-        double lag = own[LAG * width] = own[LAG_DOT * width] / beta, square = own[LAG_SQUARE * width] - lag * lag;
-        scalars(r, r->on_host, j, DOT)[probe] = (alpha_of(r, j - 1, probe) + lag) * beta;
-        scalars(r, r->on_host, j + 1, SQUARE)[probe] = square,
-                                      scalars(r, r->on_host, j + 1, NORM)[probe] = sqrt(square);
-        goes_on &= fabs(lag) < GREATEST_LAG * sqrt(square);
+typedef struct {
+    const recurrence *r;
+    double *work;
+    int32_t *strays;
+} recovery;
+
+#define RECOVERY_ARRAYS (2 + GUIDE_WORK_ARRAYS)
+
+// Gives a probe the scalars that ordinary steps would have left.
+static void recover_probe(const recovery *p, int64_t probe) {
+    const recurrence *r = p->r;
+    double *own = p->work + probe * RECOVERY_ARRAYS * r->vectors, mass = scalars(r, r->on_host, 0, SQUARE)[probe];
+    jacobi_matrix t = {(int)r->vectors - 1, own, own + r->vectors};
+    for (int j = 0; j < t.order; j++) {
+        t.diagonal[j] = scalars(r, r->on_host, j + 1, DOT)[probe] / mass;
+        t.beside[j] = scalars(r, r->on_host, j + 1, SQUARE)[probe] / mass;
     }
-    return goes_on ? PUMICE_OK : stop_lagging(r);
+    raise_flags(p->strays, !recover_matrix(r->guide, t, own + 2 * r->vectors));
+    for (int j = 0; j < t.order; j++) {
+        scalars(r, r->on_host, j, DOT)[probe] = t.diagonal[j] * scalars(r, r->on_host, j, NORM)[probe];
+        scalars(r, r->on_host, j + 1, NORM)[probe] = t.beside[j];
+    }
 }
 
-// Whether the last two steps could have lagged.
-static pumice_status look_for_calm(recurrence *r, bool *is_calm) {
-    TRY(move_scalars(r, r->on_device, r->on_host));
-    memset(lag_scalars(r, r->lag_on_host, LAG), 0, r->current.columns * sizeof(double));
-    *is_calm = true;
-    for (int64_t j = r->vectors - 3; j < r->vectors - 1; j++)
-        for (int64_t probe = 0; probe < r->current.columns; probe++)
-            *is_calm &=
-                fabs(alpha_of(r, j, probe) - alpha_of(r, j - 1, probe)) < CALM * host_scalar(r, j + 1, NORM, probe);
-    return PUMICE_OK;
-}
-
-pumice_status deepen(recurrence *r, int64_t depth) {
-    while (r->vectors <= (r->job->sum.gram ? 2 : 1) * depth) {
-        bool lags = r->is_lagging;
-        if (!lags && r->may_lag && r->vectors % STEPS_BETWEEN_LOOKS == 0)
-            TRY(look_for_calm(r, &lags));
-        TRY(lags ? next_lagging_vector(r) : next_vector(r));
-        if (r->vectors % STEPS_BETWEEN_POLLS == 0)
-            TRY(poll_progress(r->s->ctx, 0));
-    }
-    return r->is_lagging ? PUMICE_OK : move_scalars(r, r->on_device, r->on_host);
+static pumice_status recover_scalars(const recurrence *r, int32_t *strays) {
+    SCRATCH(memory, r->s->ctx);
+    recovery job = {r, .strays = strays};
+    TRY(TAKE_ON_HOST(&memory, job.work, r->s->block.count * RECOVERY_ARRAYS * r->vectors));
+    return for_each(r->s->ctx, r->s->block.count, r->vectors * r->vectors, recover_probe, job);
 }
 
 static pumice_status first_vector(recurrence *r) {
@@ -173,6 +113,39 @@ static pumice_status first_vector(recurrence *r) {
     return accept_vector(r, x, false);
 }
 
+pumice_status deepen(recurrence *r, int64_t depth) {
+    while (r->vectors <= (r->job->sum.gram ? 2 : 1) * depth) {
+        TRY(r->guide.order > 0 ? next_guided_vector(r) : next_vector(r));
+        if (r->vectors % STEPS_BETWEEN_POLLS == 0)
+            TRY(poll_progress(r->s->ctx, 0));
+    }
+    TRY(move_bytes(r->s->ctx, r->on_device, r->on_host, r->vectors * SCALARS * r->current.columns * sizeof(double)));
+    int32_t strays = false;
+    if (r->guide.order > 0)
+        TRY(recover_scalars(r, &strays));
+    if (!strays)
+        return PUMICE_OK;
+    r->guide.order = 0, r->vectors = 0;
+    TRY(first_vector(r));
+    return deepen(r, depth);
+}
+
+static bool has_long_vectors(const station *s, int64_t multiple) {
+    return s->m.columns * (int64_t)pumice_type_size(s->m.type) >=
+           multiple * tuned(s->ctx, TRACE_LAGGING_MIN_BYTES, s->m.type);
+}
+
+// The first block knew nothing of a deflated basis.
+bool suits_guide(const sum_job *job, const station *s) {
+    return s->ctx->device != PUMICE_CPU && s->m.terms[0]->layout == PUMICE_CSR && !s->bench.spread.reduce &&
+           !job->sum.gram && !job->options.reorthogonalize && s->basis.columns == 0 && has_long_vectors(s, 1);
+}
+
+// Long rows make a narrow block slow, and a guide unlikely.
+bool suits_scouts(const sum_job *job, const station *s) {
+    return suits_guide(job, s) && s->m.terms[0]->stored[0].segment_count == 0 && has_long_vectors(s, SCOUTED_LENGTHS);
+}
+
 pumice_status start_recurrence(scratch *memory, const sum_job *job, station *s, int64_t most_depth, recurrence *r) {
     pumice_context *ctx = s->ctx;
     *r = (recurrence){job, s, &s->bench};
@@ -180,16 +153,12 @@ pumice_status start_recurrence(scratch *memory, const sum_job *job, station *s, 
             scalar_count = (2 * most_depth + 1) * SCALARS * width;
     pumice_matrix probes = block_at(NULL, s->m.type, ctx->device, s->m.columns, width), images = probes;
     images.rows = s->m.rows;
-    // With long rows the gathers bound a step, and the saving is lost.
-    r->may_lag = s->m.terms[0]->stored[0].segment_count == 0 && ctx->device != PUMICE_CPU &&
-                 s->m.terms[0]->layout == PUMICE_CSR && !job->sum.gram && !job->options.reorthogonalize &&
-                 (int64_t)member_bytes(probes) >= tuned(ctx, TRACE_LAGGING_MIN_BYTES, probes.type);
-    pumice_matrix *blocks[] = {&r->current, &r->previous, &r->older, &r->spare};
-    for (int k = 0; k < (r->may_lag ? 4 : 2); k++)
-        TRY(reserve_block(r->bench, LANCZOS_BLOCKS + k, k == 0 ? probes : images, blocks[k]));
-    TRY(TAKE(memory, r->on_device, scalar_count + LAG_SCALARS * width));
-    TRY(TAKE_ON_HOST(memory, r->on_host, scalar_count + LAG_SCALARS * width));
-    r->lag_on_device = r->on_device + scalar_count, r->lag_on_host = r->on_host + scalar_count;
+    if (suits_guide(job, s))
+        r->guide = s->block.guide;
+    TRY(reserve_block(r->bench, LANCZOS_BLOCKS, probes, &r->current));
+    TRY(reserve_block(r->bench, LANCZOS_BLOCKS + 1, images, &r->previous));
+    TRY(TAKE(memory, r->on_device, scalar_count));
+    TRY(TAKE_ON_HOST(memory, r->on_host, scalar_count));
     if (job->options.reorthogonalize) {
         r->kept = r->current, r->kept.batch = most_depth + 1;
         TRY(take_bytes(memory, ctx->device, total_bytes(r->kept), &r->kept.data));

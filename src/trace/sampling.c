@@ -2,10 +2,13 @@
 #include <math.h>
 
 #include "core/arena.h"
+#include "trace/recurrence.h"
 #include "trace/statistics.h"
 
 // A GPU step's launches, in the units of product_cost.
 #define LAUNCH_COST 2e7
+// The fewest probes that are worth scouting for.
+#define SCOUTED_BLOCK 64
 
 typedef struct {
     const sum_job *job;
@@ -47,6 +50,7 @@ void aim_block(const block_series *series, int64_t number, probe_block *b) {
     int64_t before = number * series->width;
     b->first = series->first_probe + before, b->count = MIN(series->width, series->most_samples - before);
     b->is_basis = false, b->tolerances = series->tolerances, b->depth = series->depth, b->residual = series->residual;
+    b->guide = series->guide;
 }
 
 static void run_station(const sampler *run, int number) {
@@ -186,6 +190,9 @@ static pumice_status take_blocks(sampler *run, const block_series *series) {
 static pumice_status sample_on(sampler *run, int64_t most_samples, int64_t first_probe) {
     const probe_block *pilot = &run->stations->block;
     block_series series = {run->width, first_probe, most_samples, pilot->depth, pilot->residual, run->shares};
+    SCRATCH(memory, run->stations->ctx);
+    if (run->method == PUMICE_METHOD_SLQ && run->seen.samples < most_samples && goes_on(run))
+        TRY(find_guide(run->job, run->stations, &memory, &series.guide));
     while (run->seen.samples < most_samples && goes_on(run)) {
         TRY(take_blocks(run, &series));
         double total = run->job->options.samples
@@ -196,11 +203,25 @@ static pumice_status sample_on(sampler *run, int64_t most_samples, int64_t first
     return PUMICE_OK;
 }
 
+// A few probes go ahead to find a guide for the first block too, if they cost little beside it.
+static pumice_status send_scouts(sampler *run, scratch *memory) {
+    station *s = run->stations;
+    int64_t count = s->block.count;
+    if (run->method != PUMICE_METHOD_SLQ || count < SCOUTED_BLOCK || !suits_scouts(run->job, s))
+        return PUMICE_OK;
+    s->block.count = PROBE_MULTIPLE;
+    TRY(sample_block(run->job, run->method, s));
+    TRY(find_guide(run->job, s, memory, &s->block.guide));
+    s->block.count = count, s->block.depth = 0;
+    return PUMICE_OK;
+}
+
 static pumice_status sample(sampler *run, scratch *memories) {
     const sum_job *job = run->job;
     station *first = run->stations;
     int64_t most_samples = job->options.samples ? job->options.samples : job->options.max_samples;
     first->block.count = MIN(run->width, most_samples);
+    TRY(send_scouts(run, memories));
     run_station(run, 0);
     TRY(accept_block(run, first));
     review_samples(&run->seen);

@@ -22,6 +22,7 @@ typedef struct {
     const double *tolerances; // of each output, for one eigenvalue; in the first block NULL, as it finds its own
     int64_t depth;            // the least to try; then the one reached
     double residual;          // the same for Hutchinson's relative residual
+    jacobi_matrix guide;      // SLQ: if it has an order; see guide.h
     double *masses;           // the squared norm of each probe
     first_step *first_steps;  // SLQ: of each probe
     bounded *samples;         // by output, then by probe: z^H f(M) z / z^H z
@@ -57,6 +58,7 @@ typedef struct {
     int64_t width, first_probe, most_samples, depth;
     double residual;
     const double *tolerances;
+    jacobi_matrix guide;
 } block_series;
 
 void aim_block(const block_series *series, int64_t number, probe_block *b);
@@ -65,6 +67,8 @@ pumice_status delegate_blocks(const sum_job *job, pumice_sum_method method, cons
                               int64_t number, int count, scratch *memory, probe_block *blocks);
 
 pumice_status sample_by_lanczos(const sum_job *job, station *s);
+// The mean of the Lanczos matrices of the station's block, in `memory`, if its probes could have followed that.
+pumice_status find_guide(const sum_job *job, const station *s, scratch *memory, jacobi_matrix *guide);
 pumice_status sample_by_cg(const sum_job *job, station *s);
 // The most by which the first `count` probes' truncation exceeds its share of a tolerance, as a ratio.
 pumice_status truncation_excess(const sum_job *job, const station *s, int64_t count, double *excess);
