@@ -121,7 +121,7 @@ static const struct {
     // The QL iteration, which a batch too small to fill the GPU leaves sooner, with this many rows to a thread; divide
     // and conquer above, down to leaves of this order.
     [EIGH_GPU_SMALL_MAX_N] = {"eigh_gpu_small_max_n", ALL(32)},
-    [EIGH_GPU_FEW_MAX_N] = {"eigh_gpu_few_max_n", {28, 21, 32, 24}},
+    [EIGH_GPU_FEW_MAX_N] = {"eigh_gpu_few_max_n", {28, 21, 26, 24}},
     [EIGH_GPU_THREAD_ROWS] = {"eigh_gpu_thread_rows", {4, 4, 4, 3}},
     [EIGH_GPU_LEAF] = {"eigh_gpu_leaf", ALL(16)},
     // Entries for each thread where one block reduces a matrix.
