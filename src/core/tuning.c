@@ -68,7 +68,7 @@ static const struct {
     [TRACE_CPU_PROBES] = {"trace_cpu_probes", ALL(16)},
     [TRACE_GPU_PROBES] = {"trace_gpu_probes", ALL(32)},
     // From this size of a vector on the GPU, probes are alike enough to try following the first block's recurrence.
-    [TRACE_LAGGING_MIN_BYTES] = {"trace_guided_min_bytes", ALL(256 << 10)},
+    [TRACE_GUIDED_MIN_BYTES] = {"trace_guided_min_bytes", ALL(256 << 10)},
     // "auto" is exact up to the first size, and up to the second where sampling would cost more or not converge.
     [TRACE_EXACT_N] = {"trace_exact_n", ALL(256)},
     [TRACE_EXACT_MAX_N] = {"trace_exact_max_n", ALL(8192)},

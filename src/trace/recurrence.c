@@ -132,7 +132,7 @@ pumice_status deepen(recurrence *r, int64_t depth) {
 
 static bool has_long_vectors(const station *s, int64_t multiple) {
     return s->m.columns * (int64_t)pumice_type_size(s->m.type) >=
-           multiple * tuned(s->ctx, TRACE_LAGGING_MIN_BYTES, s->m.type);
+           multiple * tuned(s->ctx, TRACE_GUIDED_MIN_BYTES, s->m.type);
 }
 
 // The first block knew nothing of a deflated basis.

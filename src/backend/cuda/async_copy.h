@@ -1,12 +1,16 @@
-// Copies from global to shared memory that hold no register while they are in flight. The emulated GPU makes them at
-// once.
+// Copies from global to shared memory, of 4, 8 or 16 aligned bytes, that hold no register while they are in flight.
 #pragma once
 
+#include <cuda_pipeline_primitives.h>
 #include <stdint.h>
 
 #include "backend/cuda/primitives.h"
 
-// Of 4, 8 or 16 aligned bytes. The condition is within the instruction, so that no branch is taken for it.
+template <typename T> TEAM_INLINE void start_copy(T *to, const T *from) {
+    __pipeline_memcpy_async(to, from, sizeof *to);
+}
+
+// The condition is within the instruction, so that no branch is taken for it.
 template <typename T> TEAM_INLINE void start_copy_if(bool condition, T *to, const T *from) {
 #ifdef __CUDA_ARCH__
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.ca.shared.global [%1], [%2], %3; }" ::"r"(
@@ -15,7 +19,7 @@ template <typename T> TEAM_INLINE void start_copy_if(bool condition, T *to, cons
                  : "memory");
 #else
     if (condition)
-        *to = *from;
+        start_copy(to, from);
 #endif
 }
 
@@ -23,6 +27,8 @@ template <typename T> TEAM_INLINE void start_copy_if(bool condition, T *to, cons
 TEAM_INLINE void close_copy_group() {
 #ifdef __CUDA_ARCH__
     asm volatile("cp.async.commit_group;" ::: "memory");
+#else
+    __pipeline_commit();
 #endif
 }
 
@@ -30,5 +36,12 @@ TEAM_INLINE void close_copy_group() {
 template <int LATEST> TEAM_INLINE void await_copy_groups() {
 #ifdef __CUDA_ARCH__
     asm volatile("cp.async.wait_group %0;" ::"n"(LATEST) : "memory");
+#else
+    __pipeline_wait_prior(LATEST);
 #endif
+}
+
+TEAM_INLINE void await_copies() {
+    close_copy_group();
+    await_copy_groups<0>();
 }

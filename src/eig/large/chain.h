@@ -162,14 +162,14 @@ TEAM_INLINE void chase_chain(square h, stretch s, chain *bulges, chain_step *log
     w.low = s.low - rear, w.high = s.high - rear;
     for_window(CHAIN_ROWS + s.steps, CHAIN_ROWS + s.steps, BULGE_SUBDIAGONALS, [&](int i, int j) {
         if (MIN(i, j) >= w.low && MAX(i, j) <= w.high)
-            fetch(at(w.a, i, j), at(h, rear + i, rear + j));
+            start_copy(at(w.a, i, j), at(h, rear + i, rear + j));
         else
             *at(w.a, i, j) = constant(0);
     });
     if (threadIdx.x < CHAIN_BULGES)
         write_log(w.log, threadIdx.x,
                   s.front < s.low ? bulge_reflector{constant(0), constant(0), 0} : logged(&bulges->next, threadIdx.x));
-    await_fetches();
+    await_copies();
     __syncthreads();
 
     // One warp rests, to leave the scheduler to the one that everybody waits for.

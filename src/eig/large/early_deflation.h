@@ -49,11 +49,11 @@ TEAM_INLINE bool triangularise_window(team t, square h, deflation_window *window
     window->qr.z = from_entry(window->stack, size + 1, 1);
     for_window(2 * size + 1, size + 2, 2 * size, [&](int i, int j) {
         if (MIN(i, j) > 0 && MAX(i, j) <= size && j + 1 >= i)
-            fetch(at(window->stack, i, j), at(h, i - 1, j - 1));
+            start_copy(at(window->stack, i, j), at(h, i - 1, j - 1));
         else
             *at(window->stack, i, j) = constant((word)(j > 0 && i == size + j));
     });
-    await_fetches();
+    await_copies();
     team_sync(t);
     pack(t, from_entry(window->stack, 1, 1), window->qr.h);
     team solvers = team_of_first_warps((int)round_up(2 * size, WARP_WIDTH));

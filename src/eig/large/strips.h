@@ -64,7 +64,7 @@ TEAM_INLINE void fetch_transformation(large_work work, strip_update update, wide
     NOT_UNROLLED
     for (int k = threadIdx.x; k < transformation_bundles(update.steps, update.last + 1 - update.first);
          k += ITERATION_THREADS)
-        fetch(to + k, from + k);
+        start_copy(to + k, from + k);
 }
 
 // The blocks that chase and update. Chains go to the first ones and tiles to the last ones.
@@ -119,7 +119,7 @@ TEAM_INLINE void update_run(large_work work, tile_run run, update_reach reach, i
         tile_route route = route_tile(work.w, run.update, reach, WARP_BUNDLES * LINES, MIN(k, run.end - 1));
         if (k < run.end)
             fetch_tile(route, tile, steps);
-        await_fetches();
+        await_copies();
         if (is_first)
             __syncthreads();
         if (k >= run.end)

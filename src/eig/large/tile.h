@@ -56,7 +56,7 @@ template <int LINES> TEAM_INLINE void fetch_tile(tile_route route, bundle<LINES>
     NOT_UNROLLED
     for (int i = part_of_lane(); steps > 0 && i < tile_places(steps) - route.places; i += LINE_PARTS)
         tile[(i < route.lead ? i : i + route.places) * TILE_STRIDE + bundle_of_lane()] = {};
-    for_tile(route, tile, [](scalar *near, scalar *far) { fetch(near, far); });
+    for_tile(route, tile, [](scalar *near, scalar *far) { start_copy(near, far); });
 }
 
 template <int LINES> TEAM_INLINE void store_tile(tile_route route, bundle<LINES> *tile) {

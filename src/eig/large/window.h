@@ -1,8 +1,7 @@
 // The block that runs the iteration, and how it moves entries in and out of its shared memory.
 #pragma once
 
-#include <cuda_pipeline_primitives.h>
-
+#include "backend/cuda/async_copy.h"
 #include "eig/large/work.h"
 
 #define ITERATION_WARPS 12
@@ -14,14 +13,6 @@ TEAM_INLINE int lane_of_thread() { return threadIdx.x % WARP_WIDTH; }
 TEAM_INLINE int warp_of_thread() { return threadIdx.x / WARP_WIDTH; }
 
 TEAM_INLINE square from_entry(square a, int i, int j) { return square_of(at(a, i, j), a.row_stride, a.column_stride); }
-
-// From global to shared memory, without passing through a register. It has arrived after await_fetches().
-template <typename T> TEAM_INLINE void fetch(T *to, const T *from) { __pipeline_memcpy_async(to, from, sizeof *to); }
-
-TEAM_INLINE void await_fetches() {
-    __pipeline_commit();
-    __pipeline_wait_prior(0);
-}
 
 // Visits a window from `subdiagonals` below its diagonal on. Lanes run along the rows.
 template <typename Visit> TEAM_INLINE void for_window(int rows, int columns, int subdiagonals, Visit visit) {
