@@ -2,7 +2,9 @@
 
 import ctypes
 import gc
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -32,10 +34,9 @@ def memory_in_use(torch):
     return used
 
 
-@pytest.mark.slow
-def test_memory_stays_flat(device, effort):
-    torch = pytest.importorskip("torch") if device == "cuda" and not is_slow(device) else None
-    place, calls = in_torch if torch else np.asarray, max(100 * effort, 1000)
+def growth_over(calls, rounds, device):
+    torch = __import__("torch") if device == "cuda" and not is_slow(device) else None
+    place = in_torch if torch else np.asarray
     a = place(definite(np.float64, 2, 4))
     routines = [pumice.eig, pumice.schur, pumice.eigh, pumice.svd, pumice.inv, pumice.cholesky, pumice.qr, pumice.pinv]
 
@@ -47,8 +48,18 @@ def test_memory_stays_flat(device, effort):
                 job(device, in_torch) if torch and k % 2 else job(device)
         return memory_in_use(torch)
 
-    before, after = work(100, 4), work(calls, 2 + effort // 100)
-    growth = {name: after[name] - before[name] for name in before}
+    before, after = work(100, 4), work(calls, rounds)
+    return {name: after[name] - before[name] for name in before}
+
+
+@pytest.mark.slow
+def test_memory_stays_flat(device, effort):
+    """In a new process: other tests may leave the caches of recorded calls about to be emptied and refilled."""
+    if device == "cuda" and not is_slow(device):
+        pytest.importorskip("torch")
+    calls = max(100 * effort, 1000)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        growth = process.submit(growth_over, calls, 2 + effort // 100, device).result()
     print(f"growth over {calls} calls: {growth}")
     # Caches of free blocks come and go. A leak in each call would be at least one object or 32 bytes.
     assert growth["objects"] < calls / 2

@@ -147,6 +147,7 @@ def test_a_fault_on_one_rank_is_an_error_on_all():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="needs MPI")
+@pytest.mark.skipif(os.geteuid() == 0 and bool(shutil.which("ompi_info")), reason="Open MPI refuses to run as root")
 def test_the_example_under_mpirun(tmp_path):
     program, (a, w) = tmp_path / "mpi_laplacian", laplacian(18, 18)
     flags = [f"-I{ROOT}/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lpumice", "-Wall", "-Werror"]
