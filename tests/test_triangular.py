@@ -168,6 +168,21 @@ def test_a_failing_minor_anywhere_in_a_tile(device, dtype):
         assert raised.value.minor == place + 1
 
 
+@pytest.mark.parametrize("n", [2, 7, 17, 21, 70])
+def test_a_subnormal_negative_pivot_is_not_definite(device, dtype, n):
+    """It is last, so that no later pivot gives it away; the zero in its place is not scaled up as tiny entries are."""
+    a, tiny = np.tile(np.eye(n, dtype=dtype), (2, 1, 1)), np.finfo(dtype).tiny
+    a[:, -1, -1] = -tiny / 4, 0
+    a[1, -1, -2] = a[1, -2, -1] = np.sqrt(tiny) / 2
+    options = {"device": device, "on_error": "nan", "return_status": True}
+    for result in (
+        pumice.cholesky(a, **options),
+        pumice.solve(a, a, assume_a="pos", **options),
+        pumice.eigvalsh(a.real**2, a.real, **options),
+    ):
+        assert list(result.status) == [pumice.Status.NOT_POSITIVE_DEFINITE] * 2
+
+
 def test_cholesky_is_backward_stable_whatever_the_condition(device, dtype):
     n = 80
     check_cholesky(conditioned(dtype, n, 0.1 / np.finfo(dtype).eps, is_definite=True)[None], False, device)

@@ -53,7 +53,12 @@ TEAM_INLINE real reciprocal_sqrt(real x) {
     real error = 1 - (x * r) * r;
     return r + (r * error) * ((word)0.5 + (word)0.375 * error);
 }
-#else
+#elif !ON_GPU || defined(__CUDACC__)
 TEAM_INLINE real reciprocal(real x) { return 1 / x; }
 TEAM_INLINE real reciprocal_sqrt(real x) { return 1 / real_sqrt(x); }
+#else
+// The emulated GPU takes a subnormal argument for zero, as the hardware does.
+TEAM_INLINE real flushed(real x) { return exponent_of(real_abs(x)) == -EXPONENT_BIAS ? 0 * x : x; }
+TEAM_INLINE real reciprocal(real x) { return 1 / flushed(x); }
+TEAM_INLINE real reciprocal_sqrt(real x) { return 1 / real_sqrt(flushed(x)); }
 #endif

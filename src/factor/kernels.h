@@ -13,7 +13,7 @@ BEGIN_C
 // `a` becomes L U without pivoting.
 typedef pumice_status diagonal_kernel(pumice_context *ctx, pumice_matrix a);
 // Cholesky's factor of `a`, with its rows and columns times 2^exponents if there are any. From a pivot that is not
-// positive on, the diagonal is NaN. If `l` is `a` itself, it may be only the leading columns, and its upper half is
+// positive on, the diagonal is not finite. If `l` is `a` itself, it may be only the leading columns; its upper half is
 // left alone. Otherwise that is cleared, as an inverse's is.
 typedef pumice_status cholesky_kernel(pumice_context *ctx, pumice_matrix a, pumice_matrix exponents, pumice_matrix l);
 typedef pumice_status inverse_kernel(pumice_context *ctx, pumice_matrix l, bool is_unit, pumice_matrix inverse);

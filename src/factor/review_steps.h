@@ -79,7 +79,8 @@ TEAM_FUNCTION bool find_failing_minor(team t, const review_job *job, int64_t mem
     double least = sqrt(LEAST_DEFINITE_PIVOT * epsilon_of(job->a.type));
     for (int k = t.rank; k < n; k += t.size) {
         double given = times_power(wide_entry(&job->b, member, k, k), 2 * exponent_at(&job->exponents, member, k)).re;
-        if (!(wide_entry(&job->a, member, k, k).re > least * sqrt(fabs(given))))
+        double root = wide_entry(&job->a, member, k, k).re; // the GPU makes infinity of a negative subnormal's
+        if (!(is_finite(root) && root > least * sqrt(fabs(given))))
             remaining = MAX(remaining, n - k);
     }
     remaining = team_max_integer(t, remaining);

@@ -106,7 +106,7 @@ TEAM_INLINE strip solve_strip(strip x, const slab *l, int top, int left, bool is
 }
 
 // x L⁻ᴴ, where L L^H is the square on the diagonal, of which this lane has two entries. Every warp eliminates the
-// square for itself, beside its own rows, so no step needs a barrier. A pivot that is not positive gives NaN from its
+// square for itself, beside its own rows, so no step needs a barrier. A pivot that is not positive spoils all from its
 // column on. `roots` gets the diagonal of L in this lane's columns.
 TEAM_INLINE strip eliminate_strip(strip x, two_scalars square, real roots[2]) {
     int row = row_of_lane(), mine = column_of_lane();
