@@ -122,6 +122,8 @@ static __global__ void __launch_bounds__(ITERATION_THREADS, 1)
         grid_sync(&blocks.barrier);
     bool is_whole = has_z || job->schur_form.data;
     pipeline behind = line; // as it was in the tick whose strips are still owed
+    // A turn chases (beside the owed strips, and then updates its urgent ones), or settles the owed strips ahead of a
+    // deflation's start or end, or joins that deflation. All share one copy of the strips' code.
     NOT_UNROLLED
     for (bool is_due = true;;) {
         bool settles = behind.count > 0 && (is_due || meets_deflation(&s, &line));

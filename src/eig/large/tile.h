@@ -1,7 +1,7 @@
 // A warp's tile of lines in shared memory, and the two transformations that are applied to it.
 //
 // A chain's reflectors are applied as they are, which takes under half the arithmetic of multiplying by their product.
-// The warps of a block do not wait for one another, so one computes while another waits for memory.
+// That runs near the peak rate of arithmetic. In a large matrix, the tile's way to and from DRAM takes about as long.
 #pragma once
 
 #include "eig/large/slide.h"
