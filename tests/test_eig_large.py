@@ -51,9 +51,10 @@ def test_no_convergence_is_a_status(shrunken):
 
 
 @pytest.mark.slow
-def test_several_chains_beside_a_deflation():
+@pytest.mark.parametrize("blocks", [8, 17], ids=["two seats", "eight seats"])
+def test_several_chains_beside_a_deflation(blocks):
     a = make("gaussian", 131, np.float32)
-    with pumice.tuning(gpu_resident_blocks=9, eig_gpu_chain_steps=12, eig_gpu_deflation_window=11):
+    with pumice.tuning(gpu_resident_blocks=blocks, eig_gpu_chain_steps=12, eig_gpu_deflation_window=11):
         w, v = pumice.eig(a, device="cuda")
         assert np.array_equal(w, pumice.eigvals(a, device="cuda"))
     check_eig(a, w, v)

@@ -24,7 +24,7 @@ namespace {
 
 constexpr size_t STACK_BYTES = size_t{128} << 10;
 constexpr int MAX_THREADS = 1024;
-constexpr unsigned MAX_RESIDENT_BLOCKS = 16;
+constexpr unsigned MAX_RESIDENT_BLOCKS = 32;
 constexpr unsigned MAX_GRID_HEIGHT = 65535;
 constexpr int ORDINARY_SHARED_BYTES = 48 << 10;
 
