@@ -2,6 +2,7 @@
 // whole sectors and the matrix is read once for all the columns. A block of threads owns a tile of rows. It first
 // copies the tile's entries to shared memory, so that a row then waits for memory only once, and it leaves its part of
 // the dot products for a second kernel. Bound by memory.
+#include "backend/cuda/bundle.h"
 #include "backend/cuda/caches.h"
 #include "core/team.h"
 #include "operator/prepare.h"
@@ -14,13 +15,10 @@
 #define STREAM_ROWS_PER_GROUP 16
 // The rest of the multiprocessor's memory is left to L1.
 #define STAGED_BYTES_PER_THREAD 120
-#define WIDE_PACK (16 / (int)sizeof(scalar))
 // Tiles shrink until each multiprocessor has this many threads to run.
 #define THREADS_PER_PROCESSOR 4096
 // A block waits for its slowest warp, so where each has a row to itself and some rows are long, blocks are smaller.
 #define UNEVEN_SHRINKING 4
-
-template <int PACK> struct alignas(PACK * sizeof(scalar)) pack { scalar of[PACK]; };
 
 typedef struct {
     sweep_job job;
@@ -42,7 +40,7 @@ template <int PACK> TEAM_INLINE position position_in(const gpu_sweep &p) {
     return {lane, (int)threadIdx.x >> p.lane_bits, (int)blockDim.x >> p.lane_bits, column, column < p.job.s.y.columns};
 }
 
-template <int PACK> TEAM_INLINE void add_multiple(pack<PACK> *sum, scalar value, pack<PACK> x) {
+template <int PACK> TEAM_INLINE void add_multiple(bundle<PACK> *sum, scalar value, bundle<PACK> x) {
     UNROLLED
     for (int k = 0; k < PACK; k++)
         sum->of[k] = add_product(sum->of[k], value, x.of[k]);
@@ -52,7 +50,7 @@ template <int PACK> TEAM_INLINE void add_multiple(pack<PACK> *sum, scalar value,
 template <int PACK> struct strip {
     char *first;
     int stride; // in bytes
-    __device__ pack<PACK> *at(int row) const { return (pack<PACK> *)(first + (int64_t)row * stride); }
+    __device__ bundle<PACK> *at(int row) const { return (bundle<PACK> *)(first + (int64_t)row * stride); }
 };
 
 template <int PACK> TEAM_INLINE strip<PACK> strip_of(const pumice_matrix &block, int column) {
@@ -61,10 +59,11 @@ template <int PACK> TEAM_INLINE strip<PACK> strip_of(const pumice_matrix &block,
 
 // sum += values x(indices, :). All the gathers of a round are in flight before the first is used.
 template <int PACK>
-TEAM_INLINE void add_gathered(strip<PACK> x, const int32_t *indices, const scalar *values, int count, pack<PACK> *sum) {
+TEAM_INLINE void add_gathered(strip<PACK> x, const int32_t *indices, const scalar *values, int count,
+                              bundle<PACK> *sum) {
     NOT_UNROLLED
     for (; count > 0; indices += GATHERS, values += GATHERS, count -= GATHERS) {
-        pack<PACK> gathered[GATHERS];
+        bundle<PACK> gathered[GATHERS];
         UNROLLED
         for (int g = 0; g < GATHERS; g++)
             gathered[g] = *x.at(indices[MIN(g, count - 1)]);
@@ -77,7 +76,7 @@ TEAM_INLINE void add_gathered(strip<PACK> x, const int32_t *indices, const scala
 
 // Straight from global memory.
 template <int PACK>
-TEAM_INLINE void add_entries(const sparse_rows &a, strip<PACK> x, int64_t first, int count, pack<PACK> *sum) {
+TEAM_INLINE void add_entries(const sparse_rows &a, strip<PACK> x, int64_t first, int count, bundle<PACK> *sum) {
     if (a.format == WORD_TYPE)
         return add_gathered(x, a.indices + first, (const scalar *)a.values + first, count, sum);
     NOT_UNROLLED
@@ -93,17 +92,17 @@ template <int PACK> static __global__ void sum_segments(const __grid_constant__ 
     if (!at.is_active || item >= a.segment_count)
         return;
     int64_t segment = a.segments[item];
-    pack<PACK> sum = {};
+    bundle<PACK> sum = {};
     add_entries(a, strip_of<PACK>(p.job.s.x, at.column), segment << a.segment_bits, 1 << a.segment_bits, &sum);
-    *(pack<PACK> *)(p.segment_sums + segment * p.job.s.y.columns + at.column) = sum;
+    *(bundle<PACK> *)(p.segment_sums + segment * p.job.s.y.columns + at.column) = sum;
 }
 
 // A long row is a head, whole segments and a tail.
-template <int PACK> TEAM_INLINE pack<PACK> multiply_long_row(const gpu_sweep &p, int column, int row) {
+template <int PACK> TEAM_INLINE bundle<PACK> multiply_long_row(const gpu_sweep &p, int column, int row) {
     const sparse_rows &a = p.job.matrix;
     int64_t first = a.starts[row];
     int bits = a.segment_bits, count = (int)(a.starts[row + 1] - first);
-    pack<PACK> sum = {};
+    bundle<PACK> sum = {};
     int head = count >> bits ? (int)(-first & ((1 << bits) - 1)) : count;
     NOT_UNROLLED
     while (true) {
@@ -114,7 +113,7 @@ template <int PACK> TEAM_INLINE pack<PACK> multiply_long_row(const gpu_sweep &p,
         const scalar *sums = p.segment_sums + (first >> bits) * p.job.s.y.columns + column;
         UNROLLED_BY_4
         for (int64_t segment = 0; segment < count >> bits; segment++)
-            add_multiple(&sum, constant(1), *(const pack<PACK> *)(sums + segment * p.job.s.y.columns));
+            add_multiple(&sum, constant(1), *(const bundle<PACK> *)(sums + segment * p.job.s.y.columns));
         head = count & ((1 << bits) - 1);
         first += count - head, count = head;
     }
@@ -157,12 +156,12 @@ typedef enum { NO_MATRIX, PRODUCT, PRODUCT_WITH_BOTH_DOTS } sweep_kind;
 
 // A product leaves the caches to the block that it gathers from.
 template <int PACK, sweep_kind KIND>
-TEAM_INLINE void finish_row(const sweep_job &job, int row, int column, pack<PACK> product, pack<PACK> y,
+TEAM_INLINE void finish_row(const sweep_job &job, int row, int column, bundle<PACK> product, bundle<PACK> y,
                             const coefficients *c, double dots[2][PACK]) {
     const sweep &s = job.s;
-    pack<PACK> addend = {}, other = {};
+    bundle<PACK> addend = {}, other = {};
     if (job.addend)
-        addend = *(const pack<PACK> *)((const scalar *)job.addend + row * s.y.columns + column);
+        addend = *(const bundle<PACK> *)((const scalar *)job.addend + row * s.y.columns + column);
     if (reads_other(&job))
         other = *strip_of<PACK>(s.other, column).at(row);
     UNROLLED
@@ -240,7 +239,7 @@ static __global__ __launch_bounds__(MOST_THREADS, 1) void sweep_tiles(const __gr
     double dots[2][PACK] = {};
     NOT_UNROLLED
     for (int i = at.group; at.is_active && i < rows; i += at.groups) {
-        pack<PACK> product = {}, old = {};
+        bundle<PACK> product = {}, old = {};
         if (reads_old)
             old = load_in_passing(strip_of<PACK>(p.job.s.y, at.column).at(first_row + i));
         if constexpr (KIND != NO_MATRIX) {
@@ -315,7 +314,7 @@ template <int PACK> static pumice_status launch_sweep(workbench *bench, const sw
     }
     arena shared = {};
     take_tile_memory<PACK>(&shared, p, threads);
-    auto kernel = job->s.dot == BOTH_DOTS ? sweep_tiles<WIDE_PACK, PRODUCT_WITH_BOTH_DOTS>
+    auto kernel = job->s.dot == BOTH_DOTS ? sweep_tiles<WIDE_ENTRIES, PRODUCT_WITH_BOTH_DOTS>
                   : a.starts              ? sweep_tiles<PACK, PRODUCT>
                                           : sweep_tiles<PACK, NO_MATRIX>;
     TRY(launch(ctx, kernel, dim3(p.tiles, across), threads, shared.used, p));
@@ -326,13 +325,13 @@ template <int PACK> static pumice_status launch_sweep(workbench *bench, const sw
 }
 
 static bool is_packed(pumice_matrix block) {
-    return (uintptr_t)block.data % sizeof(pack<WIDE_PACK>) == 0 && block.row_stride % WIDE_PACK == 0 &&
-           block.columns % WIDE_PACK == 0;
+    return (uintptr_t)block.data % sizeof(wide_bundle) == 0 && block.row_stride % WIDE_ENTRIES == 0 &&
+           block.columns % WIDE_ENTRIES == 0;
 }
 
 static pumice_status run_sweep(workbench *bench, const sweep_job *job) {
     bool has_packs = is_packed(job->s.x) && is_packed(job->s.y) && is_packed(job->s.other);
-    return has_packs ? launch_sweep<WIDE_PACK>(bench, job) : launch_sweep<1>(bench, job);
+    return has_packs ? launch_sweep<WIDE_ENTRIES>(bench, job) : launch_sweep<1>(bench, job);
 }
 
 const operator_kernels TYPED(operator_on_gpu) = {

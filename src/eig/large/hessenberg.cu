@@ -5,6 +5,7 @@
 // One resident kernel builds V, W and Y, with two barriers a column; cuBLAS applies them. A warp owns rows, and its
 // lanes the panel's columns. A large matrix is bound by the product A v, which reads the trailing block once for each
 // column.
+#include "core/subteams.h"
 #include "eig/large/work.h"
 
 #define PANEL_WARPS 16
@@ -55,11 +56,7 @@ typedef struct {
     grid_barrier barrier;
 } panel;
 
-TEAM_INLINE scalar sum_over_warp(scalar x) {
-    team warp = {0, WARP_WIDTH, 0, 1};
-    cplx z = to_complex(x);
-    return from_complex(complex_of(team_sum(warp, z.re), IS_COMPLEX ? team_sum(warp, z.im) : 0));
-}
+TEAM_INLINE scalar sum_over_warp(scalar x) { return team_sum_scalar(team_of_warp(1), x); }
 
 // Each lane's sum over the warps of the block, in warp 0.
 TEAM_INLINE scalar sum_over_block(const panel *p, scalar x) {

@@ -2,6 +2,7 @@
 // members go through each stage together.
 #pragma once
 
+#include "backend/cuda/bundle.h"
 #include "backend/cuda/launch.h"
 #include "backend/gemm.h"
 #include "eig/francis.h"
@@ -28,12 +29,6 @@ typedef struct {
     int sweep_top;               // above `high` if a sweep follows
     bool is_fruitful;            // the deflation did well enough for its shifts to be used late
 } qr_progress;
-
-// Neighbouring entries that one instruction moves; the widest one takes 16 bytes.
-template <int COUNT> struct alignas(COUNT * sizeof(scalar)) bundle { scalar of[COUNT]; };
-
-#define WIDE_ENTRIES (16 / (int)sizeof(scalar))
-typedef bundle<WIDE_ENTRIES> wide_bundle;
 
 // The reflectors of one step of a chain, from its rear, in groups that are read in whole vectors and from different
 // banks.
